@@ -1,0 +1,26 @@
+"""A list of labelled image files, held as columns."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+
+
+@dataclass(frozen=True, eq=False)
+class Images:
+    """N images. Every array has shape (N,)."""
+
+    paths: np.ndarray  # text, relative to `root`, with forward slashes
+    person: np.ndarray  # int64: the data set's own identity number, never a label that restarts in each split
+    camera: np.ndarray  # int64
+    infrared: np.ndarray  # bool
+    is_query: np.ndarray  # bool: true where the set fixes its queries; all false where the protocol picks them
+    root: Path | None = None  # None when only the names are known
+
+    def __len__(self) -> int:
+        return len(self.paths)
+
+    def __getitem__(self, rows: np.ndarray | slice | list[int]) -> Self:
+        columns = ("paths", "person", "camera", "infrared", "is_query")
+        return replace(self, **{name: getattr(self, name)[rows] for name in columns})

@@ -1,0 +1,16 @@
+"""The error that users can act on, and the wording shared by all checks of names."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class ReidkitError(ValueError):
+    """Something the user can mend. The message says what was expected, what was found and what to do."""
+
+
+def unknown(kind: str, name: object, known: Iterable[str]) -> ReidkitError:
+    """The error for a mistyped name, suggesting the nearest known one."""
+    choices = sorted(known)
+    nearest = get_close_matches(str(name), choices, n=1)
+    hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
+    return ReidkitError(f"Unknown {kind} {name!r}.{hint} Choose from: {', '.join(choices) or 'nothing here'}.")

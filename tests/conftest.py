@@ -1,0 +1,36 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_folders(tmp_path_factory):
+    """No test sees the user's settings, outputs or cache."""
+    folder = tmp_path_factory.mktemp("private")
+    (folder / "reidkit.toml").touch()
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("REIDKIT_CONFIG", str(folder / "reidkit.toml"))
+        patch.setenv("REIDKIT_CACHE", str(folder / "cache"))
+        patch.setenv("REIDKIT_OUTPUTS", str(folder / "outputs"))
+        patch.setenv("MPLBACKEND", "agg")
+        yield
+
+
+@pytest.fixture
+def outputs(tmp_path, monkeypatch):
+    """An empty outputs folder for one test."""
+    monkeypatch.setenv("REIDKIT_OUTPUTS", str(tmp_path / "outputs"))
+    return tmp_path / "outputs"
+
+
+@pytest.fixture(scope="session")
+def reference_data():
+    folder = os.environ.get("REIDKIT_REFERENCE_DATA")
+    if not folder:
+        pytest.skip("REIDKIT_REFERENCE_DATA does not name the folder of real lists, photographs and official scores")
+    return Path(folder)
