@@ -1,0 +1,102 @@
+"""One look for every figure: Okabe and Ito's colour-blind-safe colours, never the only thing that tells marks apart."""
+
+from collections.abc import Sequence
+from io import BytesIO
+from pathlib import Path
+from textwrap import fill
+from typing import Any, cast
+
+import matplotlib as mpl
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from reidkit.errors import ReidkitError
+from reidkit.files import atomic
+
+PALETTE = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
+MARKERS = ("o", "s", "^", "D", "v", "P")
+DASHES = ("-", "--", "-.", ":")
+VISIBLE, INFRARED = "#0072B2", "#E69F00"
+RIGHT, WRONG = "#009E73", "#D55E00"
+INK, MUTED = "#222222", "#666666"
+HEAT = "magma"
+
+Panels = Axes | Sequence[Axes] | np.ndarray | None
+
+_STYLE: dict[Any, Any] = {
+    "axes.axisbelow": True,
+    "axes.edgecolor": MUTED,
+    "axes.grid": True,
+    "axes.labelcolor": INK,
+    "axes.prop_cycle": mpl.rcsetup.cycler(color=PALETTE),
+    "axes.spines.right": False,
+    "axes.spines.top": False,
+    "axes.titlesize": 11,
+    "figure.constrained_layout.use": True,
+    "figure.dpi": 100,
+    "figure.facecolor": "white",
+    "figure.figsize": (6, 3.6),
+    "font.size": 10,
+    "grid.color": "#E8E8E8",
+    "image.cmap": "viridis",
+    "legend.fontsize": 9,
+    "legend.frameon": False,
+    "lines.linewidth": 1.8,
+    "lines.markersize": 5,
+    "pdf.fonttype": 42,
+    "text.color": INK,
+    "xtick.color": MUTED,
+    "ytick.color": MUTED,
+}
+
+
+def use_style() -> None:
+    """Give every later matplotlib figure the kit's style."""
+    mpl.rcParams.update(_STYLE)
+
+
+def plain(text: object) -> str:
+    """Text that matplotlib draws as it stands, not as mathematics."""
+    return str(text).replace("$", r"\$")
+
+
+def line_style(number: int) -> dict[str, Any]:
+    """Colour and dashes of the `number`-th series."""
+    return {"color": PALETTE[number % len(PALETTE)], "linestyle": DASHES[number % len(DASHES)]}
+
+
+class Picture(Figure):
+    """A figure that pyplot does not track: it opens no window, and a notebook shows it once, when asked to."""
+
+    def _repr_png_(self) -> bytes:
+        buffer = BytesIO()
+        self.savefig(buffer, format="png", bbox_inches="tight")
+        return buffer.getvalue()
+
+
+def panels(axes: Panels, count: int, size: tuple[float, float], columns: int = 3) -> tuple[Figure, list[Axes]]:
+    """`count` axes and their figure: the caller's, or new ones of `size` inches each, `columns` to a row."""
+    if axes is None:
+        columns = min(columns, count)
+        rows = -(-count // columns)
+        figure = Picture(figsize=(size[0] * columns, size[1] * rows), layout="constrained")
+        return figure, [figure.add_subplot(rows, columns, number + 1) for number in range(count)]
+    given = list(np.ravel(np.asarray(axes, dtype=object)))
+    if len(given) != count:
+        raise ReidkitError(f"This plot needs {count} axes, but got {len(given)}. Pass that many, or none.")
+    return cast(Figure, given[0].figure.figure), given
+
+
+def save_figure(figure: Figure, stem: str | Path, note: str) -> list[Path]:
+    """Write `stem`.png and `stem`.pdf, with `note` (the data and scale) printed under the figure."""
+    for earlier in [text for text in figure.texts if text.get_gid() == "note"]:
+        earlier.remove()
+    lines = fill(note, width=max(40, int(15 * figure.get_figwidth())))
+    figure.text(0.01, -0.01, plain(lines), gid="note", va="top", fontsize=8, color=MUTED)
+    paths = []
+    for kind, metadata in (("png", {}), ("pdf", {"CreationDate": None})):
+        paths.append(Path(f"{stem}.{kind}"))
+        with atomic(paths[-1]) as scratch:
+            figure.savefig(scratch, format=kind, dpi=150, bbox_inches="tight", metadata=metadata)
+    return paths
