@@ -1,0 +1,114 @@
+"""Finding a benchmark under a folder and making sure that it is whole. A partial copy never becomes a Dataset."""
+
+import json
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from reidkit.data.catalogue import SETS, WARD_SETS, benchmark
+from reidkit.data.contents import unreadable
+from reidkit.data.dataset import Dataset
+from reidkit.data.folders import find_roots, read_text
+from reidkit.data.images import Splits
+from reidkit.data.report import Report, count, some
+from reidkit.errors import ReidkitError
+
+GENERATED = "generated-"
+MANIFEST = "generated.json"
+MANIFEST_COUNTS = {
+    "train_people": "training people",
+    "train_images": "training images",
+    "test_people": "test people",
+    "test_images": "test images",
+}
+UNCONVERTED_DUKE = {"training images": 16522, "queries": 2228}
+
+
+def examine_folder(asked: str, folder: Path, afresh: bool = False) -> tuple[Dataset | None, Report]:
+    """The set, if it is sound, and the report. A tree with a manifest is generated, whatever name was asked for."""
+    name = asked.removeprefix(GENERATED)
+    facts = benchmark(name)
+    report = Report(facts.title, folder, expected=facts.counts)
+    try:
+        root = report.location = _find_root(name, folder)
+        if generated := asked != name or (root / MANIFEST).exists():
+            report.title, report.authority = f"Generated stand-in for {facts.title}", "manifest"
+            report.expected = _manifest_counts(name, root / MANIFEST)
+        splits = facts.read(name, root)
+    except ReidkitError as error:
+        report.problems.append(str(error))
+        return None, report
+
+    paths = list({path: None for halves in splits.values() for images in halves for path in images.paths.tolist()})
+    faults = unreadable(root, paths, afresh)
+    report.problems += _missing_cameras(splits, facts.cameras if not generated or name == "sysu" else 0)
+    report.problems += _shared_people(splits)
+    _compare_counts(name, splits, report)
+    report.problems += faults.values()
+    label = GENERATED * generated + name
+    return None if report.problems else Dataset(name, label, generated, population(label), splits), report
+
+
+def population(label: str) -> str:
+    return "ward" if label in WARD_SETS else label
+
+
+def _find_root(name: str, folder: Path) -> Path:
+    facts = SETS[name]
+    if not folder.is_dir():
+        found = "is a file. If it is an archive, unpack it first" if folder.exists() else "does not exist"
+        raise ReidkitError(f"Expected the folder of {facts.title}, but {folder} {found}.")
+    roots = find_roots(folder, facts.is_root)
+    roots = [
+        root for root in roots if facts.is_called(root) or not any(s.is_called(root) for s in SETS.values())
+    ] or roots
+    if not roots:
+        raise ReidkitError(
+            f"No folder in or under {folder} holds {facts.layout}, as {facts.title} does. Check the path."
+        )
+    if len(roots) > 1:
+        raise ReidkitError(f"{len(roots)} folders could be {facts.title}: {some(roots)}. Give the path of one.")
+    return roots[0]
+
+
+def _manifest_counts(name: str, file: Path) -> dict[str, int]:
+    text = read_text(file)
+    try:
+        manifest = json.loads(text)
+        version, made_for = manifest["format"], manifest["name"]
+        counts = {what: int(manifest["counts"][key]) for key, what in MANIFEST_COUNTS.items()}
+    except (ValueError, KeyError, TypeError) as error:
+        raise ReidkitError(f"{file} is damaged ({error!r}). Generate the set again.") from error
+    if (version, made_for) != (1, name):
+        raise ReidkitError(f"Expected {name} in format 1, but {file} describes {made_for} in format {version}.")
+    return counts
+
+
+def _missing_cameras(splits: Splits, cameras: int) -> Iterator[str]:
+    present = {camera for images in splits[1] for camera in images.camera.tolist()}
+    for camera in sorted(set(range(1, cameras + 1)) - present):
+        yield f"Camera {camera} is missing: there is no image from it. Unpack the whole set again."
+
+
+def _shared_people(splits: Splits) -> Iterator[str]:
+    for split, (train, test) in splits.items():
+        if shared := np.intersect1d(train.person, test.person).tolist():
+            yield f"Split {split} both trains and tests on person {some(shared)}. Restore the set's own split."
+
+
+def _compare_counts(name: str, splits: Splits, report: Report) -> None:
+    """Every split must have the expected counts. The report shows the first's."""
+    for split, (train, test) in splits.items():
+        counts = count(train, test, not_people=(-1, 0) if name == "market" else ())
+        report.found = report.found or {what: counts[what] for what in report.expected}
+        if name == "occluded-duke" and UNCONVERTED_DUKE.items() <= counts.items():
+            report.problems.append(f"These are the counts of DukeMTMC-reID, not yet converted. {SETS[name].source}")
+        wrong = [
+            f"{counts[what]:,} {what} instead of {n:,}" for what, n in report.expected.items() if counts[what] != n
+        ]
+        if wrong:
+            report.problems.append(
+                f"{f'Split {split}' if len(splits) > 1 else 'This copy'} has {', '.join(wrong)}. "
+                "Scores on it would not be the benchmark's: restore the whole set, or list what you have in a CSV file."
+            )

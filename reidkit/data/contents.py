@@ -1,0 +1,120 @@
+"""What image files hold, and whether they decode. A file is read again only when its size or times have changed."""
+
+import hashlib
+import inspect
+import json
+import os
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple, TypeVar
+
+import PIL
+from tqdm import tqdm
+
+from reidkit.config import cache_folder
+from reidkit.data import decoding
+from reidkit.data.images import Images
+from reidkit.errors import ReidkitError
+from reidkit.files import write_text
+
+CLOCK_TICK_NS = 2 * 10**9  # the coarsest file times in use; a file this fresh could change again and keep its stamp
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+class Known(NamedTuple):
+    stamp: str
+    sha256: str
+    decodes: bool  # false until it has been tried
+
+
+def digest(images: Images) -> str:
+    """SHA-256 over the images' contents, persons and modalities, in order. Without a root, names stand for contents."""
+    paths = images.paths.tolist()
+    contents = paths if images.root is None else file_digests(images.root, paths)
+    return sha256_of([contents, images.person.tolist(), images.infrared.tolist(), images.simulated])
+
+
+def file_digests(root: Path, paths: list[str]) -> list[str]:
+    known, faults = _survey(root, paths, decode=False)
+    if faults:
+        raise ReidkitError(next(iter(faults.values())))
+    return [known[path].sha256 for path in paths]
+
+
+def unreadable(root: Path, paths: list[str], afresh: bool = False) -> dict[str, str]:
+    """What is wrong with each file that is missing or does not decode. `afresh` ignores what is remembered."""
+    return _survey(root, paths, decode=True, afresh=afresh)[1]
+
+
+def sha256_of(value: object) -> str:
+    return hashlib.sha256(json.dumps(value).encode()).hexdigest()
+
+
+def stamp(status: os.stat_result) -> str:
+    return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns} {status.st_ino}"
+
+
+@cache
+def decoder_version() -> str:
+    return sha256_of([inspect.getsource(decoding), PIL.__version__])
+
+
+def in_threads(work: Callable[[Item], Result], items: Sequence[Item], title: str) -> list[Result]:
+    """Map `work` over `items`, with a progress bar if it takes long. Decoding and hashing release Python's lock."""
+    with ThreadPoolExecutor(min(8, os.cpu_count() or 1)) as threads:
+        return list(tqdm(threads.map(work, items), title, len(items), leave=False, delay=5, mininterval=1))
+
+
+def _survey(
+    root: Path, paths: list[str], decode: bool, afresh: bool = False
+) -> tuple[dict[str, Known], dict[str, str]]:
+    index = cache_folder() / "contents" / f"{sha256_of([str(root.resolve()), decoder_version()])[:32]}.txt"
+    known, faults = _recall(index), {}
+
+    def is_current(path: str) -> bool:
+        if afresh or path not in known or (decode and not known[path].decodes):
+            return False
+        try:  # os.path, since building Path objects would take longer than the stat calls
+            return known[path].stamp == stamp(os.stat(os.path.join(root, path)))  # noqa: PTH116, PTH118
+        except OSError:
+            return False
+
+    def examine(path: str) -> None:
+        try:
+            known[path] = _examine(root / path, None if afresh else known.get(path), decode)
+        except ReidkitError as error:
+            known.pop(path, None)
+            faults[path] = str(error)
+
+    if changed := [path for path in dict.fromkeys(paths) if not is_current(path)]:
+        in_threads(examine, changed, "Checking images")
+        text = json.dumps(known)
+        write_text(index, f"{sha256_of(text)}\n{text}")  # of two processes the last wins, which costs only rereading
+    return known, dict(sorted(faults.items()))
+
+
+def _examine(file: Path, before: Known | None, decode: bool) -> Known:
+    try:
+        status = file.stat()
+        fresh = any(abs(time.time_ns() - moment) < CLOCK_TICK_NS for moment in (status.st_mtime_ns, status.st_ctime_ns))
+        with file.open("rb") as stream:
+            sha256 = hashlib.file_digest(stream, "sha256").hexdigest()
+    except OSError as error:
+        raise ReidkitError(f"{file} is missing or cannot be opened ({error.strerror}). Put it back.") from error
+    decodes = before is not None and before.decodes and before.sha256 == sha256
+    if decode and not decodes:
+        decoding.read_image(file)
+    return Known("" if fresh else stamp(status), sha256, decodes or decode)
+
+
+def _recall(index: Path) -> dict[str, Known]:
+    """An index is a checksum and then JSON. One that is absent or damaged counts as empty."""
+    try:
+        checksum, text = index.read_text(encoding="utf-8").split("\n")
+    except (OSError, ValueError):
+        return {}
+    return {path: Known(*entry) for path, entry in json.loads(text).items()} if checksum == sha256_of(text) else {}
