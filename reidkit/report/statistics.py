@@ -112,7 +112,7 @@ def results(scores: pd.DataFrame) -> list[Result]:
     if scores.empty:
         raise ReidkitError("The scores have no rows. Check any filter that you applied to them.")
     # A CSV file gives back "" as NaN, which grouping would drop.
-    texts = {name: scores[name].fillna("").astype(str) for name in (*IDENTITY, "run")}
+    texts = {name: scores[name].astype("string").fillna("").astype(str) for name in (*IDENTITY, "run")}
     distinct = scores.assign(**texts).drop_duplicates([*IDENTITY, "run"]).reset_index(drop=True)
     found = []
     for identity, rows in distinct.groupby(IDENTITY, sort=False):

@@ -1,0 +1,105 @@
+import pandas as pd
+import pytest
+
+import reidkit as rk
+
+REGDB = {"dataset": "regdb", "data": "regdb", "protocol": "visible-to-infrared", "splits": 10, "trials": 1}
+
+
+def rows(table, source, grid=0):
+    """The shown rows from one source, each as heading -> text."""
+    shown = table.grids[grid]
+    lines = [row for block in shown.blocks for row in block.rows if row[1].startswith(source)]
+    return [dict(zip(map(", ".join, shown.columns), line, strict=True)) for line in lines]
+
+
+def test_printed_rows_are_quoted_and_ours_stand_under_their_protocol(scored):
+    scores = pd.concat([scored("LPGAT", [70, 72], protocol="indoor-single"), scored("LPGAT", [60, 61])])
+    table = rk.compare(scores, "lpgat/table1")
+    (ours,), (difference,) = rows(table, "measured"), rows(table, "difference")
+    assert len(rows(table, "quoted")) == 25
+    assert ours["Source"] == "measured, 2 runs (2 seeds)"
+    assert (ours["All search, R-1"], ours["Indoor search, R-1"]) == ("60.50 ± 0.71", "71.00 ± 1.41")
+    assert (difference["All search, R-1"], difference["Indoor search, R-1"]) == ("−1.39", "+6.76")
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"scale": "demo"},
+        {"data": "generated-sysu"},
+        {"trained_on": "llcm"},
+        {"switches": "epochs=2"},
+        {"label": "my idea"},
+        {"data": "sysu-held-out", "protocol": "standard"},
+        {"dataset": "ward-ir", "data": "ward-ir", "protocol": "standard"},
+    ],
+)
+def test_no_difference_from_the_paper_unless_like_is_set_against_like(scored, changes):
+    table = rk.compare(scored("B", [60]).assign(**changes), "lpgat/table3")
+    assert table.frame["difference"].isna().all()
+    assert not rows(table, "difference")
+    assert "60.00" in table.to_markdown()
+
+
+@pytest.mark.parametrize("splits", [2, 10])
+def test_regdb_says_how_many_splits_and_needs_all_for_a_difference(scored, splits):
+    table = rk.compare(scored("Ours", [[80] * splits], **REGDB), "lpgat/table2")
+    assert rows(table, "measured")[0]["Source"] == f"measured, {splits} runs ({splits} of 10 splits)"
+    assert len(rows(table, "difference")) == (splits == 10)
+
+
+@pytest.mark.parametrize("trained_on", ["market", "occluded-duke"])
+def test_a_transfer_table_needs_the_papers_training_set(scored, trained_on):
+    where = {"dataset": "partial-ilids", "data": "partial-ilids", "protocol": "standard", "trained_on": trained_on}
+    table = rk.compare(scored("CMInfoNet", [60], **where), "cminfonet/table8")
+    (ours,) = rows(table, "measured")
+    assert (ours["Partial-REID, R-1"], ours["Partial-iLIDS, R-1"]) == ("", "60.00")
+    assert f"trained on {trained_on}" in table.to_markdown()
+    assert len(rows(table, "difference")) == (trained_on == "market")
+
+
+@pytest.mark.parametrize("item", ["lpgat/table1", "cminfonet/table8"])
+def test_a_stand_in_never_appears_under_the_papers_headings(scored, item):
+    table = rk.compare(scored("Ours", [60], dataset="ward-ir", data="ward-ir", protocol="standard"), item)
+    assert not rows(table, "measured")
+    assert rows(table, "measured", grid=1)[0]["standard protocol, R-1"] == "60.00"
+
+
+def test_two_data_sets_share_a_row_and_keep_their_own_counts(scored):
+    table = rk.compare(pd.concat([scored("JS", [60]), scored("JS", [[70, 80]], **REGDB)]), "cminfonet/table4")
+    (ours,), (difference,) = rows(table, "measured"), rows(table, "difference")
+    assert ours["Source"] == "measured, sysu: 1 run; regdb: 2 runs (2 of 10 splits)"
+    assert (ours["SYSU-MM01, all search, R-1"], ours["RegDB, visible to infrared, R-1"]) == ("60.00", "75.00")
+    assert (difference["SYSU-MM01, all search, R-1"], difference["RegDB, visible to infrared, R-1"]) == ("−5.35", "")
+
+
+@pytest.mark.parametrize("item", [None, "lpgat/table3"])
+@pytest.mark.parametrize(
+    "changes", [{"scale": "demo"}, {"data": "generated-sysu"}, {"draw": "official"}, {"switches": "re-ranking"}]
+)
+def test_unlike_scores_keep_their_own_rows_and_say_why(scored, item, changes):
+    table = rk.compare(pd.concat([scored("B", [10]), scored("B", [30], first_seed=1, **changes)]), item)
+    assert [list(row.values())[2] for row in rows(table, "measured")] == ["10.00", "30.00"]
+    for text in (table.to_csv(), table.to_markdown(), table.to_latex(), table.to_html()):
+        assert next(iter(changes.values())) in text
+
+
+def test_a_collapsed_run_is_flagged(scored):
+    scores = scored("B", [60, 5]).assign(collapsed=[False, True])
+    assert rows(rk.compare(scores), "measured")[0]["Method"] == "B [collapsed in 1 of 2 runs]"
+
+
+def test_the_csv_has_full_precision_and_leads_back_to_the_runs(scored, tmp_path):
+    rk.compare(scored("B", [100 / 3, 100 / 7]), "lpgat/table3").save(tmp_path / "table")
+    saved = pd.read_csv(tmp_path / "table.csv", dtype={"runs": str})
+    quoted, ours = saved.query("label == 'B' and metric == 'R1'").to_dict("records")
+    assert (quoted["source"], quoted["value"]) == ("quoted", 56.26)
+    assert ours["value"] == pytest.approx((100 / 3 + 100 / 7) / 2, abs=1e-12)
+    assert ours["difference"] == pytest.approx(ours["value"] - 56.26, abs=1e-12)
+    assert (ours["run_keys"], ours["runs"], ours["data"], ours["scale"]) == ("B-0-1 B-1-1", "2", "sysu", "paper")
+
+
+def test_a_mistyped_table_is_refused(scored):
+    with pytest.raises(rk.ReidkitError, match="Did you mean 'lpgat/table3'"):
+        rk.compare(scored("B", [1]), "lpgat/tabel3")

@@ -1,0 +1,58 @@
+import math
+import re
+
+import pytest
+
+from reidkit.data.protocols import PROTOCOLS
+from reidkit.report.printed import ITEMS, number, printed_table
+
+NUMERALS = ["I", "II", "III", "IV", "V", "VI", "VII", "VIII", "IX"]
+
+
+def lines_in_paper(text, item):
+    """The table's header lines and rows, split at tabs."""
+    paper, position = item.split("/table")
+    caption = f"Table {position}\\." if paper == "lpgat" else f"TABLE {NUMERALS[int(position) - 1]}:"
+    lines = [line.split("\t") for line in re.search(rf"^{caption} .*\n\n((?:.+\n)+)", text, re.M)[1].splitlines()]
+    first = next(index for index, cells in enumerate(lines) if any(re.fullmatch(r"\d+\.\d+", cell) for cell in cells))
+    return lines[:first], lines[first:]
+
+
+def label_and_cells(item, cells):
+    if item == "cminfonet/table2":
+        return " / ".join(cells[:2]), cells[2:]
+    if item == "cminfonet/table3":
+        ticked = [name for name, tick in zip(("ID", "WRQ", "ML", "IB"), cells[:4], strict=True) if tick == "✓"]
+        return " + ".join(ticked), cells[4:]
+    label = re.sub(r"[${}^]", "", cells[0].replace("^2", "²").replace(r"\star", "⋆"))
+    return " ".join(label.split()), cells[1:]
+
+
+@pytest.mark.parametrize("item", ITEMS)
+def test_every_row_and_metric_is_as_the_paper_prints_it(reference_data, item):
+    text = (reference_data.parent / "papers" / f"{item.split('/')[0]}.txt").read_text(encoding="utf-8")
+    header, rows = lines_in_paper(text, item)
+    printed = printed_table(item)
+    assert list(printed.rows.items()) == [label_and_cells(item, cells) for cells in rows]
+    metrics = printed.metrics * len(printed.columns)
+    assert [re.sub("ank|-", "", name) for name in header[-1][-len(metrics) :]] == metrics
+
+
+def test_all_twelve_tables_are_there():
+    assert set(ITEMS) == {f"lpgat/table{n}" for n in (1, 2, 3)} | {f"cminfonet/table{n}" for n in range(1, 10)}
+
+
+@pytest.mark.parametrize("item", ITEMS)
+def test_columns_name_real_protocols_and_rows_fit_them(item):
+    printed = printed_table(item)
+    assert all(column.protocol in PROTOCOLS[column.dataset] for column in printed.columns)
+    assert max(map(len, printed.rows.values())) == len(printed.columns) * len(printed.metrics)
+    assert set(printed.aliases.values()) <= set(printed.rows)
+
+
+def test_a_misprint_is_kept_noted_and_never_read_as_a_number():
+    printed = printed_table("lpgat/table1")
+    cell = printed.cell("DAPR [28]", printed.columns[1], "R10")
+    assert cell == "89.2.00"
+    assert math.isnan(number(cell))
+    assert any(cell in note for note in printed.notes)
