@@ -12,7 +12,7 @@ import numpy as np
 
 from reidkit.config import cache_folder
 from reidkit.data.images import Images
-from reidkit.data.naming import plain_path
+from reidkit.data.naming import plain_name
 from reidkit.errors import ReidkitError
 
 TRIALS = 10
@@ -49,7 +49,7 @@ def official_galleries(
     for camera in cameras:
         for person in np.unique(images.person).tolist():
             rows = folders.get((person, camera), [])
-            row_of = {int(plain_path(images.paths[row]).rpartition("/")[2]): row for row in rows}
+            row_of = {int(plain_name(images.paths[row])): row for row in rows}
             table = tables.get((person, camera), np.empty((TRIALS, 0), int))
             if table.shape[1] != len(rows) or (np.sort(table) != sorted(row_of)).any():
                 raise ReidkitError(

@@ -1,6 +1,7 @@
 """What a path says about its image: the person, the camera, the modality and whether it is a query."""
 
 import os
+import posixpath
 import re
 from collections.abc import Iterable
 from typing import Any
@@ -36,37 +37,34 @@ _ENDINGS = {
 _INFRARED_CAMERAS = {"sysu": (3, 6), "ward-ir": (3,)}
 
 
-def _parts(path: str | os.PathLike[str]) -> list[str]:
-    return [part for part in os.fspath(path).lower().replace("\\", "/").split("/") if part not in ("", ".")]
+def _tidy(path: str | os.PathLike[str]) -> str:
+    return posixpath.normpath(os.fspath(path).lower().replace("\\", "/"))
 
 
 def is_image(path: str | os.PathLike[str]) -> bool:
     """False for other kinds of file, and for the hidden copies that macOS and Jupyter leave among images."""
-    *folders, name = _parts(path) or [""]
+    *folders, name = _tidy(path).split("/")
     return bool(_EXTENSIONS.search(name)) and not name.startswith(".") and _CLUTTER_FOLDERS.isdisjoint(folders)
 
 
 def plain_path(path: str) -> str:
     """The path without what varies from one copy of a set to the next: case, kind of slash and extension."""
-    return _EXTENSIONS.sub("", "/".join(_parts(path)))
+    return _EXTENSIONS.sub("", _tidy(path))
+
+
+def plain_name(path: str) -> str:
+    return plain_path(path.rpartition("/")[2])
 
 
 def parse_paths(name: str, paths: Iterable[Any]) -> Images:
     """Label the images of set `name`, in the order given. Only a path's end is read, so no prefix can mislead."""
     if name not in _ENDINGS:
         raise unknown("data set", name, _ENDINGS)
-    ending, example = _ENDINGS[name]
-    pattern = re.compile(rf"(?:^|/)({ending})$")
     texts = _as_text(paths)
     seen: dict[str, str] = {}
     labels = []
     for text in texts:
-        found = pattern.search(plain_path(text)) if is_image(text) else None
-        if not found:
-            raise ReidkitError(
-                f"Expected {name} paths that end like {example!r}, but found {text!r}. "
-                "Keep the set's own folder and file names, and check the name of the data set."
-            )
+        found = _ending(name, text)
         if found[1] in seen:
             raise ReidkitError(
                 f"Expected each image once, but {seen[found[1]]!r} and {text!r} are the same {name} image. "
@@ -76,6 +74,24 @@ def parse_paths(name: str, paths: Iterable[Any]) -> Images:
         labels.append(_labels(name, found.groupdict()))
     person, camera, infrared, is_query = np.array(labels, dtype=np.int64).reshape(-1, 4).T.copy()
     return Images(np.array(texts, dtype=str), person, camera, infrared.astype(bool), is_query.astype(bool))
+
+
+def role_folders(name: str, paths: np.ndarray) -> np.ndarray:
+    """The lower-case folder that gives each image its role, such as "query"; "" in a set that has none."""
+    if "<folder>" not in _ENDINGS[name][0]:
+        return np.full(len(paths), "")
+    return np.array([_ending(name, path)["folder"] for path in paths.tolist()])
+
+
+def _ending(name: str, path: str) -> re.Match[str]:
+    ending, example = _ENDINGS[name]
+    found = re.search(f"/({ending})$", "/" + plain_path(path))
+    if not found or not is_image(path):
+        raise ReidkitError(
+            f"Expected {name} paths that end like {example!r}, but found {path!r}. "
+            "Keep the set's own folder and file names, and check the name of the data set."
+        )
+    return found
 
 
 def _as_text(paths: Iterable[Any]) -> list[str]:

@@ -9,7 +9,7 @@ import numpy as np
 
 from reidkit.data.draws import community_galleries, official_galleries
 from reidkit.data.images import Images
-from reidkit.data.naming import plain_path
+from reidkit.data.naming import plain_name
 from reidkit.errors import ReidkitError, unknown
 
 _DIRECTIONS = ("visible-to-infrared", "infrared-to-visible")
@@ -98,7 +98,7 @@ def build_protocol(
         is_query = images.is_query
         is_candidate = ~is_query & ~((images.person == JUNK) & (name == "market"))
 
-    file_names = [plain_path(path).rpartition("/")[2] for path in images.paths.tolist()]
+    file_names = [plain_name(path) for path in images.paths.tolist()]
     order = np.lexsort((images.paths, np.array(file_names, dtype=str), images.camera, images.person))
     queries, candidates = order[is_query[order]], order[is_candidate[order]]
     if not len(queries) or not len(candidates):
