@@ -8,7 +8,8 @@ from pathlib import Path
 from filelock import FileLock
 
 from reidkit.config import cache_folder, checked_scale
-from reidkit.data.generator.layouts import LAYOUTS, Tree
+from reidkit.data.generator.layouts import LAYOUTS
+from reidkit.data.generator.tree import Tree
 from reidkit.errors import ReidkitError, unknown
 from reidkit.files import write_text
 

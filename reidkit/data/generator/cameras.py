@@ -21,6 +21,7 @@ YAWS: dict[View, float] = {"front": 0, "back": pi, "left": -pi / 2, "right": pi 
 VIEWS: tuple[View, ...] = ("front", "front", "front", "back", "back", "left", "right")
 OBSTACLE_COLOURS = [(84, 122, 72), (104, 132, 84), (150, 150, 146), (132, 104, 78), (84, 108, 124)]
 CHANCE_OF_SMALL_OBSTACLE = 0.06
+GRAIN: dict[Spectrum, int] = {"visible": 2, "near-infrared": 17, "thermal": 12}  # grey levels, before any blur
 
 
 @dataclass(frozen=True)
@@ -47,14 +48,13 @@ def photograph(
     canvas = Canvas(yaw, feet, stature, lean=random.uniform(-0.03, 0.03), light=random.uniform(-0.9, 0.9))
     scene = _background(camera, feet, random)
     obstacle = {material: random.choice(OBSTACLE_COLOURS) for material in Material if material >= Material.OBSTACLE}
-    exposure = Random(random.random())
     hidden = random.uniform(0.12, 0.25) if random.random() < CHANCE_OF_SMALL_OBSTACLE else 0
     if framing in ("occluded", "partial"):
         hidden = random.uniform(0.33, 0.52)
 
-    Figure(canvas, person, Random(random.random())).draw()
+    Figure(canvas, person, Random(random.random())).draw()  # its own stream, so that the person cannot sway the light
     in_view: Box = draw_obstacle(canvas, random, hidden) if hidden else (0, 0, 1, 1)
-    picture = _expose(_compose(canvas, scene, _palette(person, obstacle, camera.spectrum), camera), camera, exposure)
+    picture = _expose(_compose(canvas, scene, _palette(person, obstacle, camera.spectrum), camera), camera, random)
     if framing == "partial":
         left, top, right, bottom = in_view
         return picture.crop((round(left * WIDTH), round(top * HEIGHT), round(right * WIDTH), round(bottom * HEIGHT)))
@@ -72,10 +72,10 @@ def _background(camera: Camera, feet: tuple[float, float], random: Random) -> Im
 
 def _palette(person: Person, obstacle: dict[Material, Colour], spectrum: Spectrum) -> list[Colour]:
     if spectrum == "visible":
-        return list((person.colours | obstacle).values())
+        return [obstacle.get(material, person.colours[material]) for material in Material]
     levels = person.warmth if spectrum == "thermal" else person.near_infrared
     levels = levels | {material: colour[0] / 400 for material, colour in obstacle.items()}
-    return [(grey, grey, grey) for grey in (round(255 * level) for level in levels.values())]
+    return [(grey, grey, grey) for grey in (round(255 * levels[material]) for material in Material)]
 
 
 def _compose(canvas: Canvas, scene: Image.Image, palette: list[Colour], camera: Camera) -> np.ndarray:
@@ -90,14 +90,14 @@ def _compose(canvas: Canvas, scene: Image.Image, palette: list[Colour], camera: 
     grey = np.asarray(scene.convert("L"), np.float32)[..., None]
     if camera.spectrum == "thermal":
         return figure[..., :1] * (0.6 + 0.4 * shading) + clear * (14 + 0.24 * grey)
-    return figure[..., :1] * shading + clear * 0.62 * grey
+    return 26 + 0.85 * figure[..., :1] * shading + clear * 0.42 * grey  # scattered light lifts the blacks
 
 
 def _expose(light: np.ndarray, camera: Camera, random: Random) -> Image.Image:
     """Add the lamp's tint, uneven light, the sensor's noise and the lens's blur."""
-    gain, noise = random.uniform(0.82, 1.12), 2.0 if camera.spectrum == "visible" else 4.0
+    gain, noise = random.uniform(0.82, 1.12), GRAIN[camera.spectrum]
     if camera.night:
-        gain, noise = gain * (random.uniform(0.3, 0.65) if camera.spectrum == "visible" else 0.8), 5.0
+        gain, noise = gain * (random.uniform(0.3, 0.65) if camera.spectrum == "visible" else 0.8), max(noise, 5)
     slope = random.uniform(-0.08, 0.16)
     lamp = gain * np.linspace(1 + slope, 1 - slope, HEIGHT, dtype=np.float32)[:, None, None]
     grain = np.random.default_rng(random.getrandbits(64)).standard_normal((HEIGHT, WIDTH, 1), np.float32)
@@ -107,5 +107,5 @@ def _expose(light: np.ndarray, camera: Camera, random: Random) -> Image.Image:
     pixels = (light * lamp + noise * grain).clip(0, 255).astype(np.uint8)
     picture = Image.fromarray(pixels.squeeze())
     if camera.spectrum != "visible":
-        picture = picture.filter(ImageFilter.GaussianBlur(0.8 if camera.spectrum == "thermal" else 0.45))
+        picture = picture.filter(ImageFilter.GaussianBlur(0.8))
     return picture.convert("RGB")

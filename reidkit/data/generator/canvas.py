@@ -64,7 +64,7 @@ class Solid:
 
     def band(self, material: Material, top: float, bottom: float, swell: float = 1) -> None:
         """Print all the way round."""
-        self.canvas.paint.polygon(_strip(self._between(top, min(bottom, 1)), -swell, swell), material)
+        self.canvas.paint.polygon(_strip(self._between(top, bottom), -swell, swell), material)
 
     def patch(self, material: Material, angle: float, spread: float, top: float, bottom: float) -> None:
         """Print from `angle - spread` to `angle + spread`, as far as that faces the camera."""

@@ -64,7 +64,7 @@ class Figure:
             )
             cloth = Solid(self.canvas, _limb(hip, knee, ankle, [radius * person.girth for radius in radii]))
             cloth.fill(Material.BOTTOM, 0, person.leg_cover)
-            prints.print_on_bottom(cloth, person.bottom_print, person.leg_cover, 1, stripe_count=4)
+            prints.print_on_bottom(cloth, person.bottom_print, person.leg_cover, stripe_count=4)
             cloth.crease(self.random.uniform(0.3, 0.6) * person.leg_cover, self.random.uniform(-0.6, 0.6))
         if person.boots:
             leg.fill(Material.SHOES, 0.7, 1, swell=1.3)
@@ -84,7 +84,7 @@ class Figure:
         wide, sway = self.hips * (0.3 + 0.72 * person.flare), length * self.stride * abs(sin(self.phase))
         skirt = Solid(self.canvas, [*rings, (0, person.hip_height - length, 0, wide, 0.7 * wide + 0.8 * sway)])
         skirt.fill(Material.BOTTOM)
-        prints.print_on_bottom(skirt, person.bottom_print, 1, 1, stripe_count=10)
+        prints.print_on_bottom(skirt, person.bottom_print, 1, stripe_count=10)
 
     def _torso(self) -> None:
         person, girth, hem = self.person, self.person.girth, self.person.hem_height

@@ -51,15 +51,15 @@ def print_on_sleeve(arm: Solid, pattern: str, length: float, swell: float) -> No
             arm.band(ink, 0, length, swell)
 
 
-def print_on_bottom(cloth: Solid, pattern: str, length: float, swell: float, stripe_count: int) -> None:
+def print_on_bottom(cloth: Solid, pattern: str, length: float, stripe_count: int) -> None:
     ink = Material.BOTTOM_PRINT
     match pattern:
         case "stripes":
             stripes(cloth, ink, stripe_count, 0.3, length)
         case "hoops":
-            hoops(cloth, ink, 0.2, 0.4, length, swell)
+            hoops(cloth, ink, 0.2, 0.4, length)
         case "band":
-            cloth.band(ink, 0.72 * length, 0.92 * length, swell)
+            cloth.band(ink, 0.72 * length, 0.92 * length)
 
 
 def hoops(solid: Solid, ink: Material, period: float, share: float, length: float = 1, swell: float = 1) -> None:
