@@ -22,7 +22,6 @@ from reidkit.files import write_text
 
 CLOCK_TICK_NS = 2 * 10**9  # the coarsest file times in use; a file this fresh could change again and keep its stamp
 Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 
 class Known(NamedTuple):
@@ -63,20 +62,24 @@ def decoder_version() -> str:
     return sha256_of([inspect.getsource(decoding), PIL.__version__])
 
 
-def in_threads(work: Callable[[Item], Result], items: Sequence[Item], title: str) -> list[Result]:
-    """Map `work` over `items`, with a progress bar if it takes long. Decoding and hashing release Python's lock."""
-    with ThreadPoolExecutor(min(8, os.cpu_count() or 1)) as threads:
-        return list(tqdm(threads.map(work, items), title, len(items), leave=False, delay=5, mininterval=1))
+def in_threads(work: Callable[[Item], None], items: Sequence[Item], title: str) -> None:
+    """Do `work` on each item, with a progress bar if it takes long. Decoding and hashing release Python's lock."""
+    batches = [items[start : start + 64] for start in range(0, len(items), 64)]
+    bar = tqdm(desc=title, total=len(items), leave=False, delay=5, mininterval=1)
+    with bar, ThreadPoolExecutor(min(8, os.cpu_count() or 1)) as threads:
+        for done in threads.map(lambda batch: [work(item) for item in batch], batches):
+            bar.update(len(done))
 
 
 def _survey(
     root: Path, paths: list[str], decode: bool, afresh: bool = False
 ) -> tuple[dict[str, Known], dict[str, str]]:
     index = cache_folder() / "contents" / f"{sha256_of([str(root.resolve()), decoder_version()])[:32]}.txt"
-    known, faults = _recall(index), {}
+    known, faults = {} if afresh else _recall(index), {}
+    sound = {entry.sha256 for entry in known.values() if entry.decodes}
 
     def is_current(path: str) -> bool:
-        if afresh or path not in known or (decode and not known[path].decodes):
+        if path not in known or (decode and not known[path].decodes):
             return False
         try:  # os.path, since building Path objects would take longer than the stat calls
             return known[path].stamp == stamp(os.stat(os.path.join(root, path)))  # noqa: PTH116, PTH118
@@ -85,7 +88,11 @@ def _survey(
 
     def examine(path: str) -> None:
         try:
-            known[path] = _examine(root / path, None if afresh else known.get(path), decode)
+            as_read, sha256 = _read(root / path)
+            if decode and sha256 not in sound:
+                decoding.read_image(root / path)
+                sound.add(sha256)
+            known[path] = Known(as_read, sha256, sha256 in sound)
         except ReidkitError as error:
             known.pop(path, None)
             faults[path] = str(error)
@@ -97,7 +104,8 @@ def _survey(
     return known, dict(sorted(faults.items()))
 
 
-def _examine(file: Path, before: Known | None, decode: bool) -> Known:
+def _read(file: Path) -> tuple[str, str]:
+    """The file's stamp, or "" if it is too fresh to trust, and its digest."""
     try:
         status = file.stat()
         fresh = any(abs(time.time_ns() - moment) < CLOCK_TICK_NS for moment in (status.st_mtime_ns, status.st_ctime_ns))
@@ -105,10 +113,7 @@ def _examine(file: Path, before: Known | None, decode: bool) -> Known:
             sha256 = hashlib.file_digest(stream, "sha256").hexdigest()
     except OSError as error:
         raise ReidkitError(f"{file} is missing or cannot be opened ({error.strerror}). Put it back.") from error
-    decodes = before is not None and before.decodes and before.sha256 == sha256
-    if decode and not decodes:
-        decoding.read_image(file)
-    return Known("" if fresh else stamp(status), sha256, decodes or decode)
+    return "" if fresh else stamp(status), sha256
 
 
 def _recall(index: Path) -> dict[str, Known]:

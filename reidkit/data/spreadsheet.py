@@ -6,6 +6,7 @@ import io
 import re
 import unicodedata
 from collections.abc import Iterator
+from difflib import get_close_matches
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
@@ -69,6 +70,8 @@ def _below_header(file: Path) -> tuple[list[str], Iterator[tuple[int, list[str]]
             if set(REQUIRED) <= set(header):
                 if repeated := [name for name in (*REQUIRED, "split") if header.count(name) > 1]:
                     raise ReidkitError(f"Line {line} of {file} has two columns called {repeated[0]!r}. Keep one.")
+                if "split" not in header and (near := get_close_matches("split", header, 1, cutoff=0.8)):
+                    raise ReidkitError(f"Line {line} of {file} has a column {near[0]!r}. Did you mean 'split'?")
                 return header, records
             nearest = max(nearest, header, key=lambda names: (len({*REQUIRED} & {*names}), bool(names)))
     missing = [name for name in REQUIRED if name not in nearest]
@@ -92,7 +95,7 @@ def _records(file: Path, text: str, separator: str) -> Iterator[tuple[int, list[
 def _row(line: int, header: list[str], cells: list[str]) -> Row:
     if any(cells[len(header) :]):
         raise ReidkitError(f"{len(cells)} cells under {len(header)} headings. Quote any cell with a separator in it.")
-    if any("\n" in cell and cell.count("\n") < sum(map(cell.count, ",;\t|")) / 2 for cell in cells):
+    if any("\n" in cell and re.search(r"\.(jpe?g|png|bmp|tiff?|webp)\b", cell, re.IGNORECASE) for cell in cells):
         raise ReidkitError("a quote opens here and takes in the rows below. Close it or remove it.")
     values = dict(zip(header, cells, strict=False))
     if empty := [name for name in (*REQUIRED, "split") if name in header and not values.get(name)]:

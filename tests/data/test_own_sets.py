@@ -1,0 +1,164 @@
+import re
+import shutil
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image
+
+from reidkit.data import check, load_data
+from reidkit.data.spreadsheet import number
+from reidkit.errors import ReidkitError
+
+PEOPLE = {"007": "train", "12": "train", "Zoë": "train", "Li": "train", "王芳": "test", "bob": "test"}
+SENSORS = {"door": "visible", "yard": "visible", "night": "infrared"}
+HEADER = "path,person,camera,modality,split\n"
+LINES = [
+    f"my crops/{who}-{camera}.png,{who},{camera},{modality},{split}\n"
+    for who, split in PEOPLE.items()
+    for camera, modality in SENSORS.items()
+]
+CLEAN = HEADER + "".join(LINES)
+
+
+@pytest.fixture
+def saved(tmp_path):
+    (tmp_path / "my crops").mkdir()
+    for index, line in enumerate(LINES):
+        Image.new("L", (2, 4), index).save(tmp_path / line.split(",")[0])
+
+    def save(text, name="My Cameras.csv", encoding="utf-8"):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text(text, encoding=encoding, newline="")
+        return tmp_path / name
+
+    return save
+
+
+def without_split(text):
+    return re.sub(r",(split|train|test)\n", "\n", text)
+
+
+def test_a_clean_file(saved):
+    data = load_data(saved(CLEAN))
+    assert set(data.train.person) == {7, 12, number("Zoë"), number("Li")}
+    assert set(data.test.paths[data.trials("standard").queries]) == {
+        "my crops/王芳-night.png",
+        "my crops/bob-night.png",
+    }
+    assert (len(data.train), data.train.infrared.sum(), len(data.test)) == (12, 4, 6)
+    assert re.fullmatch("my-cameras-[0-9a-f]{6}", data.label)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "\ufeff" + CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace("\n", "\r"),
+        CLEAN.replace(",", ";"),
+        CLEAN.replace(",", "\t"),
+        CLEAN.replace(",", " , "),
+        "sep=;\n" + CLEAN.replace(",", ";"),
+        "Our cameras,,,,\n\n" + CLEAN.replace("\n", ",,\n,,,,\n\n"),
+        HEADER.upper() + "".join(reversed(LINES)).replace("infrared", "Thermal").replace("visible", "RGB"),
+        CLEAN.replace("my crops/", ".\\my crops\\"),
+        CLEAN.replace(",007,", ",7,").replace(",12,", ",12.0,"),
+        re.sub(r"([^,\n]+)", r'"\1"', CLEAN),
+        "notes," + HEADER + "".join(f'"tall, thin,\nin a ""hat""",{line}' for line in LINES),
+        HEADER + "".join(LINES[:5]) + HEADER + "".join(LINES[5:]),
+    ],
+    ids=lambda text: ascii(text[:24]),
+)
+def test_files_as_spreadsheets_save_them_equal_the_clean_one(saved, essence, text):
+    assert essence(load_data(saved(text))) == essence(load_data(saved(CLEAN)))
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "needs a header row"),
+        (HEADER, "no rows"),
+        (CLEAN.replace("person", "id"), "lacks person"),
+        (CLEAN.replace("split", "person"), "two columns called 'person'"),
+        (CLEAN.replace("split", "splt"), "Did you mean 'split'"),
+        (CLEAN.replace("infrared", "infared"), "Line 4: Unknown modality 'infared'. Did you mean 'infrared'"),
+        (CLEAN.replace(",test", ",val"), "Line 14: Unknown split 'val'"),
+        (CLEAN.replace(",12,door", ",,door"), "Line 5: no person"),
+        (CLEAN.replace(",12,", ",-1,"), "Line 5: person '-1' looks like a missing label"),
+        (CLEAN.replace(",12,", ",1.2E+11,"), "Line 5: person '1.2E+11' was rounded"),
+        (CLEAN.replace(",12,", ",7,"), "Lines 2, 5: are '007' and '7' one person?"),
+        (CLEAN.replace(",bob,yard", ",Bob,yard"), "Lines 17, 18: are 'bob' and 'Bob' one person?"),
+        (CLEAN.replace(",Li,", ",Li, Wei,"), "Line 11: 6 cells under 5 headings"),
+        (CLEAN.replace("my crops/12-d", '"my crops/12-d'), "Line 5: a quote opens here"),
+        (CLEAN.replace("12-yard", "12-gone"), "12-gone.png is missing"),
+        (CLEAN + LINES[0], "Lines 2, 20: my crops/007-door.png is listed more than once"),
+        (CLEAN.replace("train", "test", 1), "Lines 2, 3: person '007' is in both training and testing"),
+        (CLEAN.replace("test", "query", 1), "use either test, or query and gallery"),
+        (CLEAN.replace(LINES[2], ""), "Lines 2, 3: training person '007' has no infrared image"),
+        (CLEAN.replace("test", "train"), "Testing needs queries and at least 2 people"),
+        (re.sub(",(door|yard|night),", ",1,", CLEAN), "2 of 2 queries would be dropped"),
+        (re.sub(",(door|yard|night),", ",1,", CLEAN), "One camera is named for everything"),
+    ],
+    ids=lambda text: ascii(text[:24]),
+)
+def test_problems_are_named_before_training(saved, text, message):
+    with pytest.raises(ReidkitError, match=re.escape(message)):
+        load_data(saved(text))
+    assert any(message in problem for problem in check(saved(text)).problems)
+
+
+def test_another_encoding_and_an_oversized_file_are_refused(saved, monkeypatch):
+    assert "CSV UTF-8" in check(saved(CLEAN, encoding="utf-16")).problems[0]
+    monkeypatch.setattr("reidkit.data.spreadsheet.MAX_MEGABYTES", 0)
+    assert "larger than" in check(saved(CLEAN)).problems[0]
+
+
+def test_one_picture_on_both_sides_is_named(saved, tmp_path):
+    shutil.copy(tmp_path / "my crops/007-door.png", tmp_path / "my crops/bob-door.png")
+    assert check(saved(CLEAN)).problems == ["Lines 2, 17: one picture is in both training and testing. Delete a copy."]
+
+
+def test_a_few_dropped_queries_are_announced_with_the_scorer_s_count(saved):
+    with pytest.warns(UserWarning, match="Line 17: 1 of 2 queries would be dropped .* 1 whose person is not in the"):
+        data = load_data(saved(CLEAN.replace(LINES[15] + LINES[16], "")))
+    assert data.trials("standard").dropped() == 1
+
+
+def test_queries_can_be_chosen_and_default_to_one_for_each_camera_in_one_modality(saved):
+    chosen = load_data(saved(CLEAN.replace("door,visible,test", "door,visible,query").replace("test", "gallery"))).test
+    assert set(chosen.paths[chosen.is_query]) == {"my crops/王芳-door.png", "my crops/bob-door.png"}
+    with pytest.warns(UserWarning, match="2 of 4 queries"):
+        single = load_data(saved(CLEAN.replace("night,infrared", "yard,visible"))).test
+    assert {path[-8:-4] for path in single.paths[single.is_query]} == {"door", "ight"}
+
+
+def test_without_a_split_column_people_are_kept_apart_whatever_the_row_order(saved, essence):
+    data = load_data(saved(without_split(CLEAN)))
+    assert (len(data.train.people), len(data.test.people)) == (4, 2)
+    assert not np.intersect1d(data.train.person, data.test.person).size
+    assert essence(load_data(saved(without_split(HEADER + "".join(reversed(LINES)))))) == essence(data)
+
+
+def test_a_trained_person_is_recognised_in_an_edited_renamed_and_moved_file(saved, tmp_path):
+    before = load_data(saved(CLEAN))
+    edited = HEADER + "".join(line.replace("train", "test") if "Li" in line else line for line in LINES[3:])
+    after = load_data(saved(edited.replace(",Li,", ",LI,"), "elsewhere/v2.csv"), tmp_path)
+    assert after.population == before.population
+    assert set(after.test.paths[np.isin(after.test.person, before.train.person)]) == {
+        f"my crops/Li-{camera}.png" for camera in SENSORS
+    }
+
+
+def test_labels_tell_files_of_one_name_apart_and_never_pass_for_a_benchmark(saved, tmp_path):
+    first = load_data(saved(CLEAN, "sysu.csv"))
+    second = load_data(saved((HEADER + "".join(LINES[3:])).replace("my crops", f"{tmp_path}/my crops"), "b/sysu.csv"))
+    assert len({first.label, second.label, "sysu"}) == 3
+    assert (first.name, first.protocols) == ("custom", ("standard",))
+
+
+@given(st.lists(st.from_regex(r"[a-z]\w{0,8}|[1-9][0-9]{0,20}", fullmatch=True), unique_by=str.casefold))
+def test_different_people_get_different_numbers_that_survive_json(names):
+    numbers = set(map(number, names))
+    assert len(numbers) == len(names)
+    assert all(0 <= value < 2**53 for value in numbers)
