@@ -21,7 +21,7 @@ def checked_scale(scale: str) -> Scale:
 
 
 def project_folder() -> Path:
-    """The nearest folder, from the working one upwards, with a `reidkit.toml` or the notebooks; else the working one."""
+    """The nearest folder, from the working one upwards, with `reidkit.toml` or the notebooks; else the working one."""
     here = Path.cwd()
     marked = (f for f in (here, *here.parents) if (f / "reidkit.toml").is_file() or (f / "notebooks/lpgat").is_dir())
     return next(marked, here)

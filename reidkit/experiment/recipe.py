@@ -1,0 +1,80 @@
+"""The settings that belong to no particular network or loss."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    TypeAdapter,
+    ValidationError,
+)
+
+from reidkit.errors import ReidkitError
+
+Side = Annotated[int, Field(ge=16, le=1024)]
+
+
+def converted(name: str, value: Any, kind: Any) -> Any:
+    """`value` as the type `kind`, so that 2 and 2.0 make one run, or an error that names the setting."""
+    try:
+        return TypeAdapter(kind, config=ConfigDict(arbitrary_types_allowed=True, allow_inf_nan=False)).validate_python(
+            value
+        )
+    except ValidationError as error:
+        raise ReidkitError(f"{name} cannot be {value!r}: {error.errors()[0]['msg'].lower()}.") from None
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    def changed(self, changes: Mapping[str, Any]) -> Self:
+        """A copy with those of `changes` that are its own fields."""
+        fields = type(self).model_fields
+        own = {
+            name: converted(name, v, fields[name].rebuild_annotation()) for name, v in changes.items() if name in fields
+        }
+        return self.model_copy(update=own)
+
+
+class Recipe(Settings):
+    """How a run is trained. The defaults are what both papers share."""
+
+    seed: NonNegativeInt = 0
+    weights: Annotated[str, BeforeValidator(lambda v: str(v) if isinstance(v, Path) else v)] = "imagenet"
+    image_size: tuple[Side, Side] = (288, 144)  # height, width
+    padding: NonNegativeInt = 10  # zeros added on each side before the random crop
+    channel_augmentation: bool = False
+    random_erasing: bool = False
+    people_per_batch: Annotated[int, Field(ge=2)] = 4
+    images_per_person: PositiveInt  # in each modality
+    with_replacement: bool
+    epochs: NonNegativeInt  # 0 stores the untrained network
+    steps_per_epoch: PositiveInt | None = None  # None: about one pass over the larger modality
+    rate: PositiveFloat
+    backbone_rate: NonNegativeFloat = 0.1  # the fraction of `rate` for weights whose names start with "backbone."
+    warmup_epochs: NonNegativeInt = 0
+    decay_epochs: tuple[NonNegativeInt, ...]  # the rate falls tenfold at the start of each, counting from 0
+    momentum: Annotated[float, Field(gt=0, lt=1)] = 0.9  # Nesterov
+    weight_decay: NonNegativeFloat = 5e-4
+    loss_scale: PositiveFloat = 1.0  # multiplies the weighted sum of the losses
+    precision: Literal["auto", "float32", "bfloat16", "float16"] = "auto"
+
+
+class Testing(Settings):
+    """Switches that change scores but not training, and so are no part of a run's key."""
+
+    flip_test: bool = False
+    rerank: bool = False
+
+
+class SearchSchedule(Settings):
+    search_epochs: PositiveInt = 10
+    gate_rate: PositiveFloat = 1e-3  # Adam's

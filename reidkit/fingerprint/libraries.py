@@ -1,0 +1,26 @@
+"""Installed libraries count by name; reidkit's and the user's own code count by syntax."""
+
+import sys
+import sysconfig
+from functools import cache
+from importlib.metadata import packages_distributions, version
+from pathlib import Path
+
+# A run records these versions, but its key does not, so that upgrading torch does not discard every run.
+UNVERSIONED = {"torch", "torchvision", "numpy", "PIL", "pydantic"}
+
+
+@cache
+def library(module_name: str) -> str | None:
+    """What stands for a library's module in a key, or None for reidkit's modules and the user's."""
+    top = module_name.partition(".")[0]
+    if top in ("__main__", "reidkit"):
+        return None
+    file = getattr(sys.modules.get(top), "__file__", None)
+    if top in sys.stdlib_module_names and (not file or Path(file).is_relative_to(sysconfig.get_path("stdlib"))):
+        return top
+    if top in UNVERSIONED:
+        return top
+    if file and {"site-packages", "dist-packages"} & set(Path(file).parts):
+        return " ".join([top, *sorted(map(version, set(packages_distributions().get(top, []))))])
+    return None

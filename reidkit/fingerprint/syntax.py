@@ -1,0 +1,125 @@
+"""The syntax of a running function, without what cannot change a number."""
+
+import ast
+import dis
+import linecache
+from collections.abc import Iterator
+from copy import deepcopy
+from dataclasses import dataclass
+from functools import lru_cache
+from types import CodeType
+
+from reidkit.errors import ReidkitError
+
+Definition = ast.FunctionDef | ast.Lambda
+
+
+@dataclass(frozen=True)
+class Syntax:
+    text: str
+    global_names: frozenset[str]
+    chains: tuple[tuple[str, ...], ...]  # every name that it reads, with the attributes that follow: ("F", "relu")
+    imports: tuple[ast.Import | ast.ImportFrom, ...]
+
+
+class Essentials(ast.NodeTransformer):
+    """Drops docstrings, annotations and the wording of errors. Comments and layout never reach the tree."""
+
+    def visit_Expr(self, node: ast.Expr) -> ast.AST | None:
+        return None if isinstance(node.value, ast.Constant) else self.generic_visit(node)
+
+    def visit_arg(self, node: ast.arg) -> ast.AST:
+        return ast.arg(node.arg)
+
+    def visit_FunctionDef(self, node: ast.FunctionDef) -> ast.AST:
+        node.returns = None
+        return self.generic_visit(node)
+
+    def visit_AnnAssign(self, node: ast.AnnAssign) -> ast.AST | None:
+        return node.value and self.generic_visit(ast.copy_location(ast.Assign([node.target], node.value), node))
+
+    def visit_Raise(self, node: ast.Raise) -> ast.AST:
+        return ast.Raise()
+
+
+def nested(code: CodeType) -> Iterator[CodeType]:
+    yield code
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from nested(constant)
+
+
+def behaviour(code: CodeType) -> tuple[object, ...]:
+    """What a code object does, wherever in its file it stands."""
+    constants = [behaviour(value) if isinstance(value, CodeType) else (type(value), value) for value in code.co_consts]
+    return code.co_qualname, code.co_code, code.co_names, code.co_varnames, constants
+
+
+@lru_cache(maxsize=128)
+def parsed(source: str) -> ast.Module:
+    return ast.parse(source)
+
+
+@lru_cache(maxsize=128)
+def compiled(source: str) -> tuple[CodeType, ...]:
+    return tuple(nested(compile(source, "", "exec", dont_inherit=True)))
+
+
+def defines(node: Definition, code: CodeType) -> bool:
+    if isinstance(node, ast.FunctionDef):
+        first = min(part.lineno for part in (node, *node.decorator_list))
+        return (node.name, first) == (code.co_name, code.co_firstlineno)
+    start, end = (node.lineno, node.col_offset), (node.end_lineno, node.end_col_offset)
+    places = [(line, column) for line, _, column, last in code.co_positions() if last]
+    return ("<lambda>", node.lineno) == (code.co_name, code.co_firstlineno) and all(start <= p <= end for p in places)  # type: ignore[operator]
+
+
+def definitions(filename: str, code: CodeType) -> list[Definition]:
+    """Where `code` is written. A file on disk may have been edited since Python read it; a cell's text cannot be."""
+    linecache.checkcache(filename)
+    source = "".join(linecache.getlines(filename))
+    found: list[Definition] = []
+    try:
+        on_disk = source and linecache.cache[filename][1:2] != (None,)
+        twin = next((c for c in compiled(source) if behaviour(c) == behaviour(code)), None) if on_disk else code
+        if twin is not None:
+            found = [n for n in ast.walk(parsed(source)) if isinstance(n, Definition) and defines(n, twin)]
+    except SyntaxError:
+        pass
+    if found:
+        return found
+    if source:
+        raise ReidkitError(f"{code.co_qualname} in {filename} was edited after Python read it. Restart the kernel.")
+    raise ReidkitError(
+        f"Cannot find the source of {code.co_qualname}, so an edit to it would go unnoticed. "
+        "Define it in a notebook cell or a .py file, not at a prompt or through exec."
+    )
+
+
+def chains(node: ast.AST) -> Iterator[tuple[str, ...]]:
+    attributes, root = [], node
+    while isinstance(root, ast.Attribute):
+        attributes.append(root.attr)
+        root = root.value
+    if isinstance(root, ast.Name):
+        yield (root.id, *reversed(attributes))
+        return
+    if attributes:
+        yield ("", *reversed(attributes))  # attributes of a computed value
+    for child in ast.iter_child_nodes(root):
+        yield from chains(child)
+
+
+@lru_cache(maxsize=4096)
+def syntax_of(filename: str, code: CodeType) -> Syntax:
+    nodes = [Essentials().visit(deepcopy(node)) for node in definitions(filename, code)]
+    names = {
+        i.argval for c in nested(code) for i in dis.get_instructions(c) if i.opname in ("LOAD_GLOBAL", "LOAD_NAME")
+    }
+    names |= {chain[0] for node in nodes for part in getattr(node, "decorator_list", []) for chain in chains(part)}
+    return Syntax(
+        text="\n".join(map(ast.unparse, nodes)),
+        global_names=frozenset(names),
+        chains=tuple(sorted({chain for node in nodes for chain in chains(node)})),
+        imports=tuple(n for node in nodes for n in ast.walk(node) if isinstance(n, ast.Import | ast.ImportFrom)),
+    )

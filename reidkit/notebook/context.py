@@ -1,0 +1,79 @@
+"""One notebook's parameters, data and outputs."""
+
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from IPython.display import display
+from matplotlib import pyplot as plt
+from matplotlib.figure import Figure
+
+from reidkit import report
+from reidkit.config import checked_scale, outputs_folder
+from reidkit.data import Dataset, load_data, location, outline
+from reidkit.evaluation import Runs, evaluate, labelled_runs, scored_set
+from reidkit.notebook.parameters import injected, like
+from reidkit.notebook.sources import PAPERS_SETS, parse_entries, source_for
+
+DRY_RUN = "__reidkit_dry_run__"  # set in the namespace when the notebook is only being planned
+
+
+class Notebook:
+    """`Notebook("lpgat/table3_ablation", globals())` belongs in the cell after the parameters.
+
+    It refuses unknown parameters, converts the others in place and sets the plot style. What it saves is filed under
+    the scale, the data and `name`, so results from different data never overwrite each other.
+    """
+
+    def __init__(self, name: str, namespace: dict[str, Any]) -> None:
+        namespace.update(injected(namespace.get("In", []), namespace))
+        self.name, self.dry_run = name, DRY_RUN in namespace
+        self.scale = checked_scale(namespace["scale"])
+        self.seeds: list[int] = like("seeds", namespace.get("seeds", []), []) or [namespace["seed"]]
+        self.sources = parse_entries(like("data", namespace.get("data", []), []))
+        self.held_out = namespace.get("held_out", False)
+        self.draw, self.permutations = namespace.get("draw", "community"), namespace.get("permutations") or None
+        self.labels: list[str] = []
+        report.use_style()
+
+    def load(self, name: str) -> Dataset:
+        """The set `name`, or what the `data` parameter puts in its place."""
+        chosen, path = source_for(name, self.sources)
+        if self.dry_run and self.scale == "paper" and chosen == name and not (path or location(name)):
+            return outline(name)
+        dataset = load_data(chosen, path, scale=self.scale)
+        dataset = dataset.held_out() if self.held_out else dataset
+        dataset.trials(dataset.protocols[0], self.draw, self.permutations)  # a bad draw stops here, before training
+        if dataset.label not in self.labels:
+            self.labels.append(dataset.label)
+        return dataset
+
+    def evaluate(self, runs: Runs, *protocols: str, data: Dataset | None = None) -> pd.DataFrame:
+        """`rk.evaluate` with this notebook's draw. A stand-in that lacks `protocols` is scored on its own."""
+        dataset = scored_set(labelled_runs(runs)[0][1], data)
+        stands_in = dataset.is_held_out or dataset.name not in PAPERS_SETS
+        chosen = None if stands_in and not set(protocols) <= set(dataset.protocols) else protocols
+        return evaluate(runs, chosen, data=data, draw=self.draw, permutations=self.permutations)
+
+    def stem(self, kind: str, suffix: str = "") -> Path:
+        """outputs/<kind>/<scale>/<data>/<name>[_suffix], without an extension."""
+        data = "+".join(self.labels) or "made-up"
+        draw = "" if self.draw == "community" else f"-{self.draw}-draw"
+        return outputs_folder() / kind / self.scale / f"{data}{draw}" / "_".join(filter(None, [self.name, suffix]))
+
+    @property
+    def note(self) -> str:
+        return f"Data: {', '.join(self.labels) or 'made up for this example'}. Scale: {self.scale}."
+
+    def save_table(self, table: report.Table | pd.DataFrame, suffix: str = "", title: str = "") -> None:
+        """Shows the table, and writes it as CSV, Markdown and LaTeX. `title` is for a plain DataFrame."""
+        if isinstance(table, pd.DataFrame):
+            table = report.Table.from_frame(table, title or f"{self.name} {suffix}".strip())
+        table.save(self.stem("tables", suffix), self.note)
+        display(table)
+
+    def save_figure(self, figure: Figure, suffix: str = "") -> None:
+        """Shows the figure, and writes it as PNG and PDF."""
+        report.save_figure(figure, self.stem("figures", suffix), self.note)
+        display(figure)
+        plt.close(figure)

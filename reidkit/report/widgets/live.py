@@ -1,0 +1,41 @@
+"""A figure that follows its controls. `interact` and `Output` swallow errors, so neither is used."""
+
+from collections.abc import Callable
+from io import BytesIO
+from typing import Any
+
+import ipywidgets
+from matplotlib.figure import Figure
+
+
+def png(figure: Figure) -> bytes:
+    content = BytesIO()
+    figure.savefig(content, format="png", dpi=90, pil_kwargs={"compress_level": 1})
+    return content.getvalue()
+
+
+class Live(ipywidgets.VBox):
+    """Shows `draw(**values of the controls)`, and draws it again whenever a control changes.
+
+    `draw` is a plain function that returns a `Figure` made without pyplot. If it raises, the stale picture is replaced
+    by the message and the error goes on to the caller.
+    """
+
+    def __init__(self, draw: Callable[..., Figure], **controls: ipywidgets.ValueWidget) -> None:
+        self.draw, self.controls = draw, controls
+        self.picture = ipywidgets.Image(format="png", layout={"max_width": "100%", "align_self": "flex-start"})
+        self.message = ipywidgets.Label()
+        super().__init__(
+            [ipywidgets.HBox(list(controls.values()), layout={"flex_flow": "row wrap"}), self.message, self.picture]
+        )
+        self.redraw()
+        for control in controls.values():
+            control.observe(self.redraw, "value")
+
+    def redraw(self, _change: Any = None) -> None:
+        try:
+            picture = png(self.draw(**{name: control.value for name, control in self.controls.items()}))
+        except Exception as error:
+            self.picture.value, self.message.value = b"", f"{type(error).__name__}: {error}"
+            raise
+        self.picture.value, self.message.value = picture, ""

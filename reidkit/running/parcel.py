@@ -1,0 +1,56 @@
+"""A job packed for another process, with the cells that define its losses."""
+
+import linecache
+import sys
+import time
+from dataclasses import dataclass
+from typing import Any
+
+import cloudpickle
+
+from reidkit.embedding import embed
+from reidkit.errors import ReidkitError
+from reidkit.running.jobs import execute
+from reidkit.store import Run
+from reidkit.training.job import Job
+
+REPORT_SECONDS = 2
+
+
+@dataclass(frozen=True)
+class Parcel:
+    """Calling it trains the job, and embeds its test images while the GPU is at hand."""
+
+    content: bytes
+    cells: dict[str, list[str]]
+    import_path: list[str]
+    acceleration: str
+
+    @classmethod
+    def of(cls, job: Job, acceleration: str) -> "Parcel":
+        cells = {name: linecache.getlines(name) for code in job.code.values() for name in code.cells}
+        return cls(cloudpickle.dumps(job), cells, list(sys.path), acceleration)
+
+    def __call__(self) -> None:
+        sys.path.extend(folder for folder in self.import_path if folder not in sys.path)
+        linecache.cache.update({name: (0, None, lines, name) for name, lines in self.cells.items()})
+        job: Job = cloudpickle.loads(self.content)
+        if Job.of(job.experiment, job.runs_folder).key != job.key:
+            raise ReidkitError("The code or the images changed after this run was queued. Train again.")
+        reported = time.monotonic()
+
+        def report(steps: int) -> None:
+            nonlocal reported
+            if time.monotonic() - reported > REPORT_SECONDS:
+                job.folder.note_steps(steps)
+                reported = time.monotonic()
+
+        execute(job, self.acceleration, report)
+        if job.kind == "run":
+            embed(Run.open(job.folder, job.experiment), job.experiment.data.test)
+
+    def checkpoint(self) -> Any:
+        """submitit calls this on pre-emption or at the time limit, and requeues what it returns."""
+        from submitit.helpers import DelayedSubmission
+
+        return DelayedSubmission(self)

@@ -1,0 +1,1 @@
+"""The training loop, and what turns one job into a finished run."""

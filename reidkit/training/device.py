@@ -1,0 +1,79 @@
+"""The hardware: which device, which precision, and where the training images live."""
+
+import platform
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from reidkit.errors import ReidkitError
+
+RESIDENT_SHARE = 0.4  # of free GPU memory. SYSU-MM01's 4.3 GB stay on a 12 GB card and leave room for the step.
+
+
+def default_device() -> torch.device:
+    return torch.device("cuda", torch.cuda.current_device()) if torch.cuda.is_available() else torch.device("cpu")
+
+
+def choose_precision(setting: str, device: torch.device) -> torch.dtype:
+    """For "auto", reduced precision only where the hardware has instructions for it: emulation is slower."""
+    if setting != "auto":
+        return getattr(torch, setting)
+    if device.type == "cuda":
+        generation = torch.cuda.get_device_capability(device)[0]
+        return torch.bfloat16 if generation >= 8 else torch.float16 if generation == 7 else torch.float32
+    native = torch.cpu._is_avx512_bf16_supported() and torch.ops.mkldnn._is_mkldnn_bf16_supported()
+    return torch.bfloat16 if native else torch.float32
+
+
+def hardware(device: torch.device) -> str:
+    if device.type == "cuda":
+        return torch.cuda.get_device_name(device)
+    listing = Path("/proc/cpuinfo")
+    names = (
+        [line.partition(":")[2].strip() for line in listing.read_text().splitlines() if line.startswith("model name")]
+        if listing.exists()
+        else []
+    )
+    return f"{names[0] if names else platform.processor() or platform.machine()} CPU, {torch.get_num_threads()} threads"
+
+
+@contextmanager
+def training_on(device: torch.device) -> Iterator[None]:
+    """Tunes convolutions, leaves the caller's random state and flags as they were, and explains a full GPU."""
+    tuned, torch.backends.cudnn.benchmark = torch.backends.cudnn.benchmark, True
+    try:
+        with torch.random.fork_rng([device] if device.type == "cuda" else []), torch.enable_grad():
+            yield
+    except torch.OutOfMemoryError as error:
+        raise ReidkitError(
+            f"{hardware(device)} ran out of memory. The batch is part of the recipe, so it was not made smaller. "
+            "Close other programs on the GPU, use a larger one, or choose to vary image_size or images_per_person."
+        ) from error
+    finally:
+        torch.backends.cudnn.benchmark = tuned
+
+
+class PixelSource:
+    """Training images as uint8 (N, H, W, 3): on the GPU if they fit, else copied by batch through pinned memory."""
+
+    def __init__(self, pixels: np.ndarray, device: torch.device) -> None:
+        self.pixels, self.device, self.resident = pixels, device, None
+        if device.type == "cuda":
+            torch.cuda.empty_cache()
+            if pixels.nbytes < RESIDENT_SHARE * torch.cuda.mem_get_info(device)[0]:
+                self.resident = torch.empty(pixels.shape, dtype=torch.uint8, device=device)
+                for start in range(0, len(pixels), 1024):
+                    self.resident[start : start + 1024] = torch.tensor(pixels[start : start + 1024])
+
+    def __call__(self, batches: np.ndarray) -> Iterator[Tensor]:
+        """The images of each row of `batches` (steps, N), on the device."""
+        if self.resident is not None:
+            yield from (self.resident[rows] for rows in torch.from_numpy(batches).to(self.device))
+            return
+        for rows in batches:
+            images = torch.from_numpy(np.asarray(self.pixels[rows]))
+            yield images.pin_memory().to(self.device, non_blocking=True) if self.device.type == "cuda" else images
