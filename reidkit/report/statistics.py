@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from reidkit.errors import ReidkitError, unknown
+from reidkit.evaluation import METRICS
 
-METRICS = ("R1", "R3", "R5", "R10", "R20", "mAP", "mINP")
 CONDITIONS = ["dataset", "data", "trained_on", "scale", "draw"]
 IDENTITY = ["label", "protocol", *CONDITIONS, "switches"]
 _PER_RUN = ["run", "seed", "split", "splits", "trials", "collapsed"]

@@ -1,15 +1,12 @@
 """The rows of a sweep over one setting. Each row's label carries its value, so scores alone can be plotted."""
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
 
 from reidkit.errors import ReidkitError
-
-if TYPE_CHECKING:
-    from reidkit.experiment import Experiment
+from reidkit.experiment import Experiment
 
 
-def sweep_rows(experiment: "Experiment", setting: str, values: Iterable[float]) -> dict[str, "Experiment"]:
+def sweep_rows(experiment: Experiment, setting: str, values: Iterable[float]) -> dict[str, Experiment]:
     """One experiment per value, labelled such as "beta = 2"."""
     varied = [(value, experiment.vary(**{setting: value})) for value in values]
     if not varied:

@@ -26,6 +26,6 @@ def _sentence(found: Sequence[Result]) -> str:
     training = f", trained on {first.trained_on}" if first.trained_on != first.data else ""
     details = ", ".join(dict.fromkeys(result.protocol for result in found))
     trials = sorted({int(count) for result in found for count in result.scores["trials"]})
-    if trials != [1]:
-        details += f"; {'/'.join(map(str, trials))} galleries" + (f", {first.draw} draw" if first.draw else "")
+    if first.draw != "fixed":
+        details += f"; {first.draw} draw of {' or '.join(map(str, trials))} galleries"
     return f"Measured on {first.data} at {first.scale} scale{training} ({details})."

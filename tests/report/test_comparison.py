@@ -3,7 +3,7 @@ import pytest
 
 import reidkit as rk
 
-REGDB = {"dataset": "regdb", "data": "regdb", "protocol": "visible-to-infrared", "splits": 10, "trials": 1}
+REGDB = {"dataset": "regdb", "data": "regdb", "protocol": "visible-to-infrared", "splits": 10, "draw": "fixed"}
 
 
 def rows(table, source, grid=0):

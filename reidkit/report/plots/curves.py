@@ -10,31 +10,31 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
 from reidkit.errors import ReidkitError
-from reidkit.report.plots.runs import Runs, labelled
+from reidkit.evaluation import Runs
+from reidkit.report.plots.runs import by_label
 from reidkit.report.statistics import CONDITIONS, Result, results
 from reidkit.report.style import MARKERS, MUTED, Panels, line_style, panels, plain
 from reidkit.report.sweeps import swept_value
 
+_HEALTH = {"spread": "distance between people", "separation": "between people ÷ within one"}
 _POINTS = 100  # a longer history is averaged down to this many
 
 
 def loss_curves(runs: Runs, axes: Panels = None) -> Figure:
-    """One panel per loss term and one for the features' spread, with a line per run."""
-    histories = {label: [run.history for run in row] for label, row in labelled(runs).items()}
+    """One panel per loss term, before weighting, and two for the features' spread. A line is a run."""
+    histories = {label: [run.history for run in row] for label, row in by_label(runs).items()}
     columns = dict.fromkeys(name for row in histories.values() for history in row for name in history)
-    terms = sorted(
-        (name for name in columns if name not in ("step", "epoch", "rate")), key=lambda name: name == "spread"
-    )
+    terms = [name for name in columns if name not in ("step", "epoch", "rate", *_HEALTH)] + list(_HEALTH)
     figure, axs = panels(axes, len(terms), (3.1, 2.4), columns=4 if len(terms) in (4, 7, 8) else 3)
     for ax, term in zip(axs, terms, strict=True):
-        ax.set(title="feature spread" if term == "spread" else plain(term), xlabel="Step")
+        ax.set(title=plain(_HEALTH.get(term, term)), xlabel="Step")
         ax.xaxis.set_major_locator(MaxNLocator(4, integer=True))
         for number, row in enumerate(histories.values()):
             for history in (history[["step", term]].dropna() for history in row if term in history):
                 points = history.groupby(np.arange(len(history)) * _POINTS // max(len(history), 1)).mean()
                 marker = "." if len(points) < 10 else ""
                 ax.plot(points["step"], points[term], marker=marker, linewidth=1.3, **line_style(number))
-    if any(histories):
+    if len(histories) > 1:
         keys = [Line2D([], [], **line_style(number)) for number in range(len(histories))]
         labels = [plain(label) for label in histories]
         if axes is None:

@@ -1,38 +1,33 @@
 """Pictures of the embedding space: how similar pairs are, and where people lie."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patheffects import withStroke
 
+from reidkit.data import Images
 from reidkit.errors import ReidkitError
-from reidkit.report.plots.runs import Runs, embedded_test_set, labelled
+from reidkit.evaluation import Runs
+from reidkit.metrics import cosine_chunks
+from reidkit.report.plots.runs import by_label, embedded_test_set
 from reidkit.report.style import MUTED, PALETTE, RIGHT, WRONG, Panels, panels, plain
-
-if TYPE_CHECKING:
-    from reidkit.data.images import Images
 
 _EDGES = np.linspace(-1, 1, 2001)
 _CENTRES = (_EDGES[1:] + _EDGES[:-1]) / 2
-_CHUNK = 256
 
 
-def pair_counts(features: np.ndarray, images: "Images") -> np.ndarray:
+def pair_counts(features: np.ndarray, images: Images) -> np.ndarray:
     """Histograms (2, bins) of cosine similarity: pairs of one person, then pairs of two people.
 
     Every visible-infrared pair counts once; in a set with one modality, every pair from two cameras does.
     """
     side = images.infrared.astype(int) if _two_modalities(images) else images.camera
     counts = np.zeros((2, len(_CENTRES)), dtype=np.int64)
-    for start in range(0, len(images), _CHUNK):
-        rows = slice(start, start + _CHUNK)
-        similarity = (features[rows] @ features.T).clip(-1, 1)
+    for rows, similarity in cosine_chunks(features, features):
         across, same = side[rows, None] < side, images.person[rows, None] == images.person
         for kind, pairs in enumerate((across & same, across & ~same)):
-            counts[kind] += np.histogram(similarity[pairs], len(_CENTRES), (-1, 1))[0]
+            counts[kind] += np.histogram(similarity[pairs].clip(-1, 1), len(_CENTRES), (-1, 1))[0]
     if not counts.any(axis=1).all():
         raise ReidkitError(
             "Expected test pairs of one person and of two people across cameras, but one kind is absent."
@@ -40,7 +35,7 @@ def pair_counts(features: np.ndarray, images: "Images") -> np.ndarray:
     return counts
 
 
-def separation(counts: np.ndarray) -> float:
+def d_prime(counts: np.ndarray) -> float:
     """d′ of `pair_counts`: the gap between the two means, over the root of their mean variance."""
     shares = counts / counts.sum(axis=1, keepdims=True)
     means = shares @ _CENTRES
@@ -50,21 +45,24 @@ def separation(counts: np.ndarray) -> float:
 
 def similarity_histograms(runs: Runs, axes: Panels = None) -> Figure:
     """A panel per label: the similarity of test pairs, pooled over its runs. Each histogram has area 1."""
-    rows = labelled(runs)
-    counts, kinds = [], []
+    rows = by_label(runs)
+    counts: list[list[np.ndarray]] = []
+    kinds = []
     for row in rows.values():
-        counts.append([pair_counts(features, data.test) for data, features in map(embedded_test_set, row)])
-        kinds.append("visible–infrared" if _two_modalities(row[0].experiment.data.test) else "cross-camera")
+        counts.append([])
+        for data, features in map(embedded_test_set, row):
+            counts[-1].append(pair_counts(features, data.test))
+        kinds.append("visible–infrared" if _two_modalities(data.test) else "cross-camera")
     used = np.flatnonzero(sum(np.sum(row, axis=(0, 1)) for row in counts))
     starts = np.arange(used[0], used[-1] + 1, max(1, (used[-1] - used[0]) // 50))
     edges = _EDGES[[*starts, used[-1] + 1]]
     figure, axs = panels(axes, len(rows), (3.7, 3.2))
-    for ax, label, row, kind in zip(axs, rows, counts, kinds, strict=True):
-        bars = np.add.reduceat(np.sum(row, axis=0), starts, axis=1)
+    for ax, label, per_run, kind in zip(axs, rows, counts, kinds, strict=True):
+        bars = np.add.reduceat(np.sum(per_run, axis=0), starts, axis=1)
         same, different = bars / bars.sum(axis=1, keepdims=True) / np.diff(edges)
         ax.stairs(different, edges, color=WRONG, hatch="////", linewidth=1.2, label="two people")
         ax.stairs(same, edges, color=RIGHT, fill=True, alpha=0.6, label="one person")
-        gaps = [separation(one) for one in row]
+        gaps = [d_prime(one) for one in per_run]
         spread = f" ± {np.std(gaps, ddof=1):.2f} over {len(gaps)} runs" if len(gaps) > 1 else ""
         ax.set_title(f"{plain(label)}\nd′ = {np.mean(gaps):.2f}{spread}".strip())
         ax.set(xlabel=f"Cosine similarity of {kind} pairs", ylabel="Density")
@@ -75,7 +73,7 @@ def similarity_histograms(runs: Runs, axes: Panels = None) -> Figure:
     return figure
 
 
-def sample_people(images: "Images", people: int, each: int, seed: int) -> np.ndarray:
+def sample_people(images: Images, people: int, each: int, seed: int) -> np.ndarray:
     """Rows of `people` random people, with at most `each` images of each in each modality."""
     random = np.random.default_rng(seed)
     chosen = np.sort(random.permutation(np.unique(images.person))[:people])
@@ -84,22 +82,21 @@ def sample_people(images: "Images", people: int, each: int, seed: int) -> np.nda
 
 
 def tsne(runs: Runs, *, people: int = 20, each: int = 10, seed: int = 0, axes: Panels = None) -> Figure:
-    """t-SNE of the same images of `people` random test people: a column per label and a row per run."""
+    """t-SNE of the same images of `people` random test people: a column per label and a row per seed."""
     from sklearn.manifold import TSNE  # slow to import
 
     if people < 2 or each < 1:
         raise ReidkitError(f"t-SNE needs at least 2 people and 1 image of each, but got {people} and {each}.")
-    rows = labelled(runs)
-    cells = [(label, run) for label, row in rows.items() for run in enumerate(row)]
-    cells.sort(key=lambda cell: cell[1][0])
+    rows = by_label(runs)
+    cells = sorted(((label, run) for label, row in rows.items() for run in row), key=lambda cell: cell[1].seed)
     figure, axs = panels(axes, len(cells), (4.8, 4.6), columns=len(rows))
-    for ax, (label, (_, run)) in zip(axs, cells, strict=True):
+    for ax, (label, run) in zip(axs, cells, strict=True):
         data, features = embedded_test_set(run)
         chosen = sample_people(data.test, people, each, seed)
         projection = TSNE(perplexity=min(30, (len(chosen) - 1) / 3), metric="cosine", init="random", random_state=seed)
         _scatter(ax, projection.fit_transform(features[chosen]), data.test[chosen])
         split = f", split {data.split}" if len(data.splits) > 1 else ""
-        ax.set_title(plain(f"{label} (seed {run.experiment.settings['seed']}{split})".strip()))
+        ax.set_title(plain(f"{label} (seed {run.seed}{split})".strip()))
     keys = [
         Line2D([], [], marker=m, color=MUTED, markerfacecolor=f, linestyle="") for m, f in (("o", MUTED), ("^", "none"))
     ]
@@ -107,7 +104,7 @@ def tsne(runs: Runs, *, people: int = 20, each: int = 10, seed: int = 0, axes: P
     return figure
 
 
-def _scatter(ax: Axes, points: np.ndarray, images: "Images") -> None:
+def _scatter(ax: Axes, points: np.ndarray, images: Images) -> None:
     """Colours repeat, so each person's number is written on the most central of their points."""
     for number, person in enumerate(np.unique(images.person)):
         colour, mine = PALETTE[number % len(PALETTE)], images.person == person
@@ -128,5 +125,5 @@ def _scatter(ax: Axes, points: np.ndarray, images: "Images") -> None:
     ax.spines[:].set(visible=True, color="#CCCCCC")
 
 
-def _two_modalities(images: "Images") -> bool:
+def _two_modalities(images: Images) -> bool:
     return bool(images.infrared.any() and not images.infrared.all())

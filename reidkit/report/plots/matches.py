@@ -2,19 +2,18 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 
+from reidkit import scoring
+from reidkit.data import pixels as read_pixels
 from reidkit.errors import ReidkitError
 from reidkit.report.plots.runs import embedded_test_set
 from reidkit.report.style import HEAT, INK, MUTED, RIGHT, WRONG, panels, plain
-
-if TYPE_CHECKING:
-    from reidkit.store import Run
+from reidkit.store import Run
 
 # The sheet's unit is a picture's width. Pictures are twice as tall, with a caption underneath.
 _COLUMN, _ROW, _QUERY_GAP, _INCHES = 1.16, 2.72, 0.3, 0.72
@@ -74,7 +73,7 @@ def _frame(ax: Axes, left: float, top: float, correct: bool | None) -> None:
 
 
 def ranked_matches(
-    run: "Run",
+    run: Run,
     protocol: str | None = None,
     *,
     queries: int = 4,
@@ -85,20 +84,24 @@ def ranked_matches(
 ) -> Figure:
     """Evenly spaced queries, picked without regard to the outcome, and their nearest images in the first gallery.
 
-    The order is by cosine similarity, after the protocol's removals. The protocol defaults to the set's first.
+    The order is by cosine similarity, after the protocol's removals. Queries that the protocol drops are skipped.
+    The protocol defaults to the set's first.
     """
-    from reidkit import scoring
-    from reidkit.data import pixels
-
     if min(queries, top) < 1:
         raise ReidkitError(f"Expected at least one query and one match, but got queries={queries} and top={top}.")
     data, features = embedded_test_set(run)
     trials = data.trials(protocol or data.protocols[0], draw, permutations or None)
-    test, count = data.test, min(queries, len(trials.queries))
+    test, gallery = data.test, trials.galleries[0]
+    answerable = [
+        query
+        for query in trials.queries
+        if not trials.removed(np.array([query]), gallery[test.person[gallery] == test.person[query]]).all()
+    ]
+    count = min(queries, len(answerable))
     pictures, captions, correct = [], [], []
-    for query in trials.queries[(2 * np.arange(count) + 1) * len(trials.queries) // (2 * count)]:
+    for query in (answerable[(2 * row + 1) * len(answerable) // (2 * count)] for row in range(count)):
         matches, similarities = scoring.ranked_matches(features, test, trials, query, top=top)
-        pictures.append(pixels(test[[query, *matches]], (128, 64)))
+        pictures.append(read_pixels(test[[query, *matches]], (128, 64)))
         notes = ["infrared" if test.infrared[query] else "visible", *(f"{value:.2f}" for value in similarities)]
         captions.append([f"no. {test.person[row]}\n{note}" for row, note in zip([query, *matches], notes, strict=True)])
         correct.append([None, *(test.person[matches] == test.person[query]).tolist()])
