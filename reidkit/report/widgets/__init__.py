@@ -1,5 +1,6 @@
 """Sliders over cheap mathematics, and explorers of finished runs."""
 
 from reidkit.report.widgets.live import Live
+from reidkit.report.widgets.sweep import sweep_explorer
 
-__all__ = ["Live"]
+__all__ = ["Live", "sweep_explorer"]

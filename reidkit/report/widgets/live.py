@@ -1,6 +1,7 @@
 """A figure that follows its controls. `interact` and `Output` swallow errors, so neither is used."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from io import BytesIO
 from typing import Any
 
@@ -33,9 +34,19 @@ class Live(ipywidgets.VBox):
             control.observe(self.redraw, "value")
 
     def redraw(self, _change: Any = None) -> None:
-        try:
-            picture = png(self.draw(**{name: control.value for name, control in self.controls.items()}))
-        except Exception as error:
-            self.picture.value, self.message.value = b"", f"{type(error).__name__}: {error}"
-            raise
+        with self.reporting():
+            try:
+                picture = png(self.draw(**{name: control.value for name, control in self.controls.items()}))
+            except Exception:
+                self.picture.value = b""
+                raise
         self.picture.value, self.message.value = picture, ""
+
+    @contextmanager
+    def reporting(self) -> Iterator[None]:
+        """Shows an error's message, which JupyterLab would put only in its log, and raises it again."""
+        try:
+            yield
+        except Exception as error:
+            self.message.value = f"{type(error).__name__}: {error}"
+            raise
