@@ -1,0 +1,1 @@
+"""The pictures and sliders of the section notebooks. Every function returns a figure made without pyplot."""
