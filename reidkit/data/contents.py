@@ -7,7 +7,7 @@ import os
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
@@ -62,7 +62,7 @@ def decoder_version() -> str:
     return sha256_of([inspect.getsource(decoding), PIL.__version__])
 
 
-def in_threads(work: Callable[[Item], None], items: Sequence[Item], title: str) -> None:
+def in_threads(work: Callable[[Item], object], items: Sequence[Item], title: str) -> None:
     """Do `work` on each item, with a progress bar if it takes long. Decoding and hashing release Python's lock."""
     batches = [items[start : start + 64] for start in range(0, len(items), 64)]
     bar = tqdm(desc=title, total=len(items), leave=False, delay=5, mininterval=1)
@@ -117,9 +117,15 @@ def _read(file: Path) -> tuple[str, str]:
 
 
 def _recall(index: Path) -> dict[str, Known]:
-    """An index is a checksum and then JSON. One that is absent or damaged counts as empty."""
+    """An index that is absent or damaged counts as empty."""
     try:
-        checksum, text = index.read_text(encoding="utf-8").split("\n")
+        return dict(_parsed(index.read_bytes()))
     except (OSError, ValueError):
         return {}
+
+
+@lru_cache(maxsize=2)
+def _parsed(index: bytes) -> dict[str, Known]:
+    """An index is a line of checksum and a line of JSON."""
+    checksum, text = index.decode().split("\n")
     return {path: Known(*entry) for path, entry in json.loads(text).items()} if checksum == sha256_of(text) else {}

@@ -37,6 +37,10 @@ def examine_csv(file: Path, root: Path, afresh: bool) -> tuple[Dataset | None, R
     report.found = count(train, test)
     report.problems += _unfit_for_training(rows, root)
     _review_queries(test, rows, report)
+    if lone := [camera[0] for camera in _groups(rows, lambda row: number(row.camera)) if len(camera) == 1]:
+        report.notes.append(
+            f"{_lines(lone)}: no other row has camera {some([r.camera for r in lone])}. Is it mistyped?"
+        )
 
     # The label follows the contents, so that results from two files of one name never overwrite each other.
     # All CSV sets are one population: neither renaming nor moving a file can hide whom a model has seen.

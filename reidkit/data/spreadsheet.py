@@ -20,6 +20,7 @@ MODALITIES = dict.fromkeys(("visible", "vis", "rgb", "colour", "color"), False) 
 SPLITS = ("train", "test", "query", "gallery")
 MAX_MEGABYTES = 100
 FIRST_NAMED = 10**12  # the numbers made from names start here, above any that is taken as written
+_NO_LABEL = re.compile(r"-1|#?n/a|null|none|unknown|[-?]|#\S+[!?]|(?-i:NA|NaN|nan)", re.IGNORECASE)
 
 
 class Row(NamedTuple):
@@ -55,7 +56,7 @@ def number(text: str) -> int:
     """
     if whole := re.fullmatch(r"0*(\d{1,12})([.,]0+)?", text):
         return int(whole[1])
-    plain = unicodedata.normalize("NFC", text).casefold()
+    plain = unicodedata.normalize("NFKC", text).casefold()
     return FIRST_NAMED + int(hashlib.sha256(plain.encode()).hexdigest()[:12], 16)
 
 
@@ -105,11 +106,10 @@ def _row(line: int, header: list[str], cells: list[str]) -> Row:
         raise unknown("modality", values["modality"], MODALITIES)
     if split and split not in SPLITS:
         raise unknown("split", values["split"], SPLITS)
-    if re.fullmatch(r"-1|n/?a|nan|null|none|unknown|[-?]|#\S+[!?]|#n/a", values["person"].lower()):
-        raise ReidkitError(
-            f"person {values['person']!r} looks like a missing label. Name the person or delete the row."
-        )
-    if re.fullmatch(r"\d([.,]\d+)?E\+\d+", values["person"]):
-        raise ReidkitError(f"person {values['person']!r} was rounded by a spreadsheet. Format that column as text.")
+    for column in ("person", "camera"):
+        if _NO_LABEL.fullmatch(label := values[column]):
+            raise ReidkitError(f"{column} {label!r} looks like a missing label. Name the {column}, or delete the row.")
+        if re.fullmatch(r"\d([.,]\d+)?[eE]\+\d+", label):
+            raise ReidkitError(f"{column} {label!r} was rounded by a spreadsheet. Format that column as text.")
     path = PurePosixPath(values["path"].replace("\\", "/")).as_posix()
     return Row(line, path, values["person"], values["camera"], MODALITIES[modality], split)

@@ -87,6 +87,7 @@ def test_files_as_spreadsheets_save_them_equal_the_clean_one(saved, essence, tex
         (CLEAN.replace(",12,door", ",,door"), "Line 5: no person"),
         (CLEAN.replace(",12,", ",-1,"), "Line 5: person '-1' looks like a missing label"),
         (CLEAN.replace(",12,", ",1.2E+11,"), "Line 5: person '1.2E+11' was rounded"),
+        (CLEAN.replace(",yard,", ",#REF!,"), "Line 3: camera '#REF!' looks like a missing label"),
         (CLEAN.replace(",12,", ",7,"), "Lines 2, 5: are '007' and '7' one person?"),
         (CLEAN.replace(",bob,yard", ",Bob,yard"), "Lines 17, 18: are 'bob' and 'Bob' one person?"),
         (CLEAN.replace(",Li,", ",Li, Wei,"), "Line 11: 6 cells under 5 headings"),
@@ -123,6 +124,11 @@ def test_a_few_dropped_queries_are_announced_with_the_scorer_s_count(saved):
     with pytest.warns(UserWarning, match="Line 17: 1 of 2 queries would be dropped .* 1 whose person is not in the"):
         data = load_data(saved(CLEAN.replace(LINES[15] + LINES[16], "")))
     assert data.trials("standard").dropped() == 1
+
+
+def test_a_camera_named_only_once_is_queried(saved):
+    notes = check(saved(CLEAN.replace(",yard,", ",yrad,", 1))).notes
+    assert notes == ["Line 3: no other row has camera yrad. Is it mistyped?"]
 
 
 def test_queries_can_be_chosen_and_default_to_one_for_each_camera_in_one_modality(saved):
