@@ -2,11 +2,13 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from html import escape
 from io import BytesIO
-from typing import Any
 
 import ipywidgets
 from matplotlib.figure import Figure
+
+from reidkit.report.style import WRONG
 
 
 def png(figure: Figure) -> bytes:
@@ -23,20 +25,24 @@ class Live(ipywidgets.VBox):
     """
 
     def __init__(self, draw: Callable[..., Figure], **controls: ipywidgets.ValueWidget) -> None:
-        self.draw, self.controls = draw, controls
+        self.draw, self.controls, self.following = draw, controls, True
         self.picture = ipywidgets.Image(format="png", layout={"max_width": "100%", "align_self": "flex-start"})
-        self.message = ipywidgets.Label()
+        self.message = ipywidgets.HTML()
         super().__init__(
             [ipywidgets.HBox(list(controls.values()), layout={"flex_flow": "row wrap"}), self.message, self.picture]
         )
         self.redraw()
         for control in controls.values():
-            control.observe(self.redraw, "value")
+            control.observe(lambda _: self.redraw() if self.following else None, "value")
 
-    def redraw(self, _change: Any = None) -> None:
+    def figure(self) -> Figure:
+        """The figure for the controls' present values, to save or to show beside the widget."""
+        return self.draw(**{name: control.value for name, control in self.controls.items()})
+
+    def redraw(self, _change: object = None) -> None:
         with self.reporting():
             try:
-                picture = png(self.draw(**{name: control.value for name, control in self.controls.items()}))
+                picture = png(self.figure())
             except Exception:
                 self.picture.value = b""
                 raise
@@ -48,5 +54,15 @@ class Live(ipywidgets.VBox):
         try:
             yield
         except Exception as error:
-            self.message.value = f"{type(error).__name__}: {error}"
+            text = escape(f"{type(error).__name__}: {error}", quote=False)
+            self.message.value = f'<pre style="white-space: pre-wrap; line-height: 1.4; color: {WRONG}">{text}</pre>'
             raise
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        """Lets several controls change without a drawing for each."""
+        self.following = False
+        try:
+            yield
+        finally:
+            self.following = True

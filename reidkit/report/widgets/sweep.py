@@ -94,23 +94,22 @@ class SweepExplorer(ipywidgets.VBox):
         """Puts a typed value on the slider and selects it, without training it."""
         if not text.strip():
             return
-        with self.live.reporting():
+        with self.live.reporting(), self.live.paused():
             value = converted(self.setting, text, float)
             self.rows([value])
-            self.slider.unobserve(self.live.redraw, "value")  # new options would select, and draw, the first
             self.slider.options = options([*(known for _, known in self.slider.options), value])
             self.slider.value = value
-            self.slider.observe(self.live.redraw, "value")
         self.entry.value = ""
         self.live.redraw()
 
     def train(self) -> None:
+        untrained = self.status.value
         self.button.disabled, self.bar.value, self.bar.layout.visibility = True, 0, "visible"
         try:
             with self.live.reporting():
                 running.train(self.rows([self.slider.value]), progress=self.show_progress)
         finally:
-            self.button.disabled, self.bar.layout.visibility = False, "hidden"
+            self.button.disabled, self.bar.layout.visibility, self.status.value = False, "hidden", untrained
         self.live.redraw()
 
     def show_progress(self, done: int, total: int) -> None:

@@ -1,0 +1,123 @@
+import ipywidgets
+import numpy as np
+import pytest
+from matplotlib.figure import Figure
+
+import reidkit as rk
+from reidkit import scoring
+from reidkit.embedding import activation_maps
+from reidkit.report import widgets
+
+
+@pytest.fixture(scope="module")
+def full():
+    return rk.presets.lpgat(rk.load_data("sysu", scale="smoke"), "smoke")
+
+
+@pytest.fixture(scope="module")
+def runs(full):
+    return rk.train({"sysu": full, "regdb": rk.presets.lpgat(rk.load_data("regdb", scale="smoke"), "smoke")})
+
+
+@pytest.fixture
+def unrendered(monkeypatch):
+    """Figures are built but not rasterised, which is most of their cost."""
+    monkeypatch.setattr("reidkit.report.widgets.live.png", lambda _: b"picture")
+
+
+def test_live_follows_its_controls_and_shows_errors_as_text():
+    def draw(height):
+        if height == 3:
+            raise ValueError("<b>too high</b>")
+        return Figure(figsize=(1, height))
+
+    slider = ipywidgets.IntSlider(1)
+    live = widgets.Live(draw, height=slider)
+    first = bytes(live.picture.value)
+    slider.value = 2
+    assert bytes(live.picture.value) not in (first, b"")
+    with pytest.raises(ValueError, match="too high"):
+        slider.value = 3
+    assert not live.picture.value and "ValueError: &lt;b&gt;too high" in live.message.value
+    slider.value = 1
+    assert bytes(live.picture.value) == first and not live.message.value
+
+
+def test_a_sweep_trains_only_from_its_button(full, outputs, unrendered):
+    explorer = widgets.sweep_explorer(full, "beta", [1, 2])
+    assert explorer.slider.value == 2 and "has not been trained" in explorer.status.value
+    explorer.slider.value = 1
+    explorer.entry.value = "0.5"
+    assert [value for _, value in explorer.slider.options] == [0.5, 1, 2] and explorer.slider.value == 0.5
+    assert rk.list_runs().empty and not explorer.button.disabled
+
+    explorer.button.click()
+    assert rk.plan(rk.report.sweep_rows(full, "beta", [0.5, 1]))["state"].tolist() == ["done", "missing"]
+    assert explorer.bar.value == explorer.bar.max == full.recipe.epochs * full.recipe.steps_per_epoch
+    assert explorer.button.disabled and "beta = 0.5: rank-1" in explorer.status.value
+
+
+def test_a_sweep_shows_the_numbers_of_the_static_figure(full, outputs, unrendered):
+    def evaluate(runs):
+        return rk.evaluate(runs, "indoor-single")
+
+    scores = evaluate(rk.train(rk.repeat(rk.report.sweep_rows(full, "beta", [2]), [3, 4])))
+    rk.train(full.vary(beta=1, seed=3))  # one of two seeds is not a finished value
+    explorer = widgets.sweep_explorer(full, "beta", [1, 2], seeds=[3, 4], evaluate=evaluate)
+    shown, static = (
+        figure.axes[0].lines[0] for figure in (explorer.live.figure(), rk.report.plots.sweep(scores, "beta"))
+    )
+    np.testing.assert_array_equal(shown.get_xydata(), static.get_xydata())
+    assert f"mAP {scores['mAP'].mean():.2f}" in explorer.status.value
+
+
+@pytest.mark.parametrize("text", ["lots", "nan", "-1"])
+def test_an_impossible_value_is_shown_and_raised(full, outputs, unrendered, text):
+    explorer = widgets.sweep_explorer(full, "hc_weight", [0.5])
+    with pytest.raises(rk.ReidkitError, match="hc_weight cannot be"):
+        explorer.entry.value = text
+    assert "hc_weight cannot be" in explorer.live.message.value and len(explorer.slider.options) == 1
+
+
+def test_a_failed_training_is_shown_and_raised(full, outputs, unrendered):
+    broken = full.with_loss("broken", lambda features: features.embedding.sum() * float("nan"))
+    explorer = widgets.sweep_explorer(broken, "beta", [2])
+    with pytest.raises(rk.ReidkitError, match="not finite"):
+        explorer.train()
+    assert "not finite" in explorer.live.message.value and not explorer.button.disabled
+    assert "has not been trained" in explorer.status.value
+
+
+def test_retrieval_shows_the_scorers_ranking_and_the_networks_maps(runs, unrendered):
+    (run,), explorer = runs["sysu"], widgets.retrieval_explorer(runs)
+    explorer.protocol.value, explorer.query.value = "all-multi", 3
+    data = run.experiment.data
+    trials = data.trials("all-multi")
+    rows, similarities = scoring.ranked_matches(rk.embed(run, data.test), data.test, trials, trials.queries[2])
+    ax = explorer.figure().axes[0]
+    texts = [text.get_text() for text in ax.texts]
+    expected = [
+        f"no. {person}\n{value:.2f}" for person, value in zip(data.test.person[rows], similarities, strict=True)
+    ]
+    assert [text for text in texts if text.startswith("no. ")][1:] == expected
+    assert texts.count("✓") == (data.test.person[rows] == data.test.person[trials.queries[2]]).sum()
+    last = data.test[rows[-1:]]
+    heat = activation_maps(run, rk.data.pixels(last, run.image_size), last.infrared)[0]
+    np.testing.assert_allclose(ax.images[-1].get_array(), heat, atol=1e-5)
+
+
+def test_retrieval_controls_follow_the_run(runs, unrendered):
+    explorer = widgets.retrieval_explorer(runs)
+    assert len(explorer.run.options) == 3
+    explorer.query.value = explorer.query.max
+    explorer.run.value = explorer.run.options[-1]
+    data = runs["regdb"][-1].experiment.data
+    assert explorer.protocol.options == data.protocols
+    assert explorer.query.max == len(data.trials(data.protocols[0]).queries)
+    with pytest.raises(rk.ReidkitError, match="no query 0"):
+        explorer.matches("sysu", "all-single", 0)
+
+
+def test_retrieval_needs_a_run_that_knows_its_data(runs):
+    with pytest.raises(rk.ReidkitError, match=r"from rk\.train"):
+        widgets.retrieval_explorer(rk.open_run(runs["sysu"][0].key))
