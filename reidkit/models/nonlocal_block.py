@@ -1,6 +1,10 @@
 """AGW's non-local block."""
 
+from typing import Any, cast
+
+import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 
 class NonLocal(nn.Module):
@@ -18,6 +22,26 @@ class NonLocal(nn.Module):
         nn.init.zeros_(self.norm.weight)
 
     def forward(self, maps: Tensor) -> Tensor:
-        query, key, value = self.project(maps).float().split(1, dim=1)
-        attended = query * (key * value).mean((2, 3), keepdim=True)
-        return maps + self.norm(self.expand(attended))
+        pixels = maps.permute(0, 2, 3, 1)
+        query, key, value = F.linear(pixels, self.project.weight.flatten(1), self.project.bias).float().unbind(3)
+        attended, slope, offset = self.as_line(query * (key * value).mean((1, 2), keepdim=True))
+        change = F.linear(attended[..., None], slope[:, None], offset)
+        return (pixels + change).permute(0, 3, 1, 2)
+
+    def as_line(self, y: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """BN(W y) as y · slope + offset, from y (N, H, W) to a centred y, a slope (C,) and an offset (C,).
+
+        Every channel of W y is a line in y, so y's mean and variance give all of BN's statistics. That saves passes
+        over the map, and keeps a small y from being rounded away beside W's bias in reduced precision.
+        """
+        norm: Any = self.norm
+        weight, bias = self.expand.weight.flatten(), cast(Tensor, self.expand.bias)
+        if not self.training:
+            scale = norm.weight * (norm.running_var + norm.eps).rsqrt()
+            return y, scale * weight, scale * (bias - norm.running_mean) + norm.bias
+        variance, mean = torch.var_mean(y, correction=0)
+        with torch.no_grad():
+            norm.running_mean.lerp_(weight * mean + bias, norm.momentum)
+            norm.running_var.lerp_(weight.square() * variance * y.numel() / (y.numel() - 1), norm.momentum)
+            norm.num_batches_tracked += 1
+        return y - mean, norm.weight * weight * (weight.square() * variance + norm.eps).rsqrt(), norm.bias

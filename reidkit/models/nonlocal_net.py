@@ -18,7 +18,8 @@ NON_LOCAL_BLOCKS = {"cminfonet": (1, 1, 1, 1), "agw": (0, 2, 3, 0)}  # after how
 
 def gem(maps: Tensor) -> Tensor:
     """Generalised-mean pooling with p = 3: (N, C, H, W) to (N, C). A non-local block can emit negatives, so clamp."""
-    return maps.float().clamp(min=1e-6).pow(3).mean((2, 3)).pow(1 / 3)
+    pixels = maps.permute(0, 2, 3, 1).float()  # so that the gradient comes back channels-last
+    return F.threshold(pixels, 1e-6, 1e-6).pow(3).mean((1, 2)).pow(1 / 3)
 
 
 def neck(channels: int) -> nn.BatchNorm1d:
