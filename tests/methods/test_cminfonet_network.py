@@ -35,7 +35,9 @@ def network(**options):
 def assert_same_function(found, expected, inputs, tolerance=1e-4):
     """Equal values, and equal gradients of a random projection of them."""
     probe = torch.randn_like(expected)
-    gradients = [torch.autograd.grad((value * probe).sum(), inputs) for value in (found, expected)]
+    gradients = [
+        torch.autograd.grad((value * probe).sum(), inputs, materialize_grads=True) for value in (found, expected)
+    ]
     torch.testing.assert_close((found, gradients[0]), (expected, gradients[1]), atol=tolerance, rtol=tolerance)
 
 
