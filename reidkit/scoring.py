@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -118,7 +119,7 @@ def ranked_matches(
 def read_features(path: str | os.PathLike[str]) -> tuple[np.ndarray, np.ndarray]:
     """The arrays `features` and `paths` of an .npz file. Nothing is unpickled."""
     try:
-        with np.lib.npyio.NpzFile(os.fspath(path), allow_pickle=False) as arrays:
+        with Path(path).open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as arrays:
             return np.asarray(arrays["features"]), np.asarray(arrays["paths"])
     except Exception as error:  # a damaged archive raises errors of many kinds
         raise ReidkitError(

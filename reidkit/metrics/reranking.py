@@ -11,7 +11,7 @@ import numpy as np
 from scipy.sparse import csr_array, diags_array
 
 from reidkit.errors import ReidkitError
-from reidkit.metrics.similarity import chunks, cosine_chunks
+from reidkit.metrics.similarity import CHUNK_CELLS, chunks, cosine_chunks
 
 MAX_IMAGES = 100_000  # memory grows with N, but time with its square
 
@@ -78,7 +78,7 @@ def _expanded_sets(nearest: np.ndarray, k: int) -> csr_array:
 def _encode(pool: np.ndarray, sets: csr_array, farthest: np.ndarray) -> csr_array:
     """V[p, g] = exp(-d(p, g)) for g in R*(p), scaled so that each row sums to 1."""
     rows, columns = sets.nonzero()
-    pairs = chunks(len(rows), pool.shape[1])
+    pairs = chunks(len(rows), pool.shape[1], CHUNK_CELLS)
     similarity = np.concatenate([np.einsum("nd,nd->n", pool[rows[pair]], pool[columns[pair]]) for pair in pairs])
     weights = csr_array((np.exp(-_distance(similarity, farthest[rows])), (rows, columns)), shape=sets.shape)
     return diags_array(1 / weights.sum(axis=1)) @ weights

@@ -43,7 +43,8 @@ def random_pool(seed, size):
 def test_equals_the_slow_loop(seed, size, options):
     queries, gallery = np.split(random_pool(seed, size), [size // 3])
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(similarity, "CHUNK_ROWS", 7)
+        patch.setattr(similarity, "PRODUCT_CELLS", 500)
+        patch.setattr(similarity, "CHUNK_CELLS", 200)
         distances = np.concatenate([block for _, block in reranked_distances(queries, gallery, *options)])
     np.testing.assert_allclose(distances, slow_reranking(queries, gallery, *options), atol=1e-5)
 

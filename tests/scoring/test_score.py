@@ -22,7 +22,8 @@ def fanned_out(count):
 
 @pytest.mark.parametrize(("name", "protocol"), EVERY_PROTOCOL)
 def test_every_protocol_equals_the_slow_loop(small_set, slow_scores, monkeypatch, name, protocol):
-    monkeypatch.setattr(similarity, "CHUNK_ROWS", 13)
+    monkeypatch.setattr(similarity, "PRODUCT_CELLS", 5000)
+    monkeypatch.setattr(similarity, "CHUNK_CELLS", 2000)
     features, paths = small_set(name)
     images = parse_paths(name, paths)
     rules = build_protocol(name, images, protocol)
