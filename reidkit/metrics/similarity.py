@@ -28,5 +28,5 @@ def cosine_chunks(queries: np.ndarray, gallery: np.ndarray) -> Iterator[tuple[sl
     """(Q, D) and (G, D) unit rows -> each slice of the queries with its (q, G) similarities."""
     for block in chunks(len(queries), len(gallery), PRODUCT_CELLS):
         product = queries[block] @ gallery.T
-        for chunk in chunks(*product.shape, CHUNK_CELLS):
+        for chunk in chunks(len(product), len(gallery), CHUNK_CELLS):
             yield slice(block.start + chunk.start, block.start + chunk.stop), product[chunk]
