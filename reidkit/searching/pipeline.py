@@ -47,7 +47,7 @@ def search(
     rate = converted("false_match_rate", false_match_rate, Annotated[float, Field(gt=0, lt=1)])
     if not pairs and rate != DEFAULT_RATE:
         raise ReidkitError("A false-match rate needs labelled pairs to set the threshold from. Give pairs too.")
-    query_infrared, gallery_infrared = _is_infrared(query_modality), _is_infrared(gallery_modality)
+    query_infrared, gallery_infrared = _is_infrared(query_modality, run), _is_infrared(gallery_modality, run)
     query, gallery, out = _path("query", query), _path("gallery", gallery), _path("out", out)
     within = query == gallery
     if within and query_infrared != gallery_infrared:
@@ -100,9 +100,14 @@ def _trained(run: Run | str) -> Run:
     return run
 
 
-def _is_infrared(modality: str) -> bool:
+def _is_infrared(modality: str, run: Run) -> bool:
     if (infrared := MODALITIES.get(str(modality).lower())) is None:
         raise unknown("modality", modality, MODALITIES)
+    if ("infrared" if infrared else "visible") not in (trained := run.record["modalities"]):
+        raise ReidkitError(
+            f"Run {run.key} was trained on {trained[0]} pictures only, and has never seen {modality} ones. "
+            f"Choose a run trained on both, or give {trained[0]!r} to treat these pictures as such."
+        )
     return infrared
 
 

@@ -16,7 +16,6 @@ from reidkit.searching.pairs import Pairs
 from reidkit.store import Run
 
 CHUNK = 256  # pictures
-SIMULATED = ("ward-ir", "ward-ir-held-out")  # sets whose infrared is a photograph's red channel
 
 
 class Ranking(NamedTuple):
@@ -27,7 +26,7 @@ class Ranking(NamedTuple):
 
 def embedded_chunks(run: Run, network: nn.Module, paths: list[Path], infrared: bool) -> Iterator[np.ndarray]:
     """Unit features (at most CHUNK, D), made as those of the run's own test images are."""
-    red_only = infrared and run.record["data"] in SIMULATED
+    red_only = infrared and run.record["simulated_infrared"]
     flip = run.experiment is not None and run.experiment.testing.flip_test
     with tqdm(desc="Embedding", total=len(paths), unit="picture", leave=False, delay=5, mininterval=5) as bar:
         for start in range(0, len(paths), CHUNK):

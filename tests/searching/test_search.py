@@ -46,7 +46,7 @@ def test_similarities_are_those_of_the_runs_own_features(run, tmp_path, monkeypa
 
 
 def test_a_run_trained_on_simulated_infrared_reads_only_red(run, search, folders):
-    simulated = replace(run, record=run.record | {"data": "ward-ir"})
+    simulated = replace(run, record=run.record | {"simulated_infrared": True})
     pixels = [prepare(folders / "query/q0.png", run.image_size, True)]
     pixels += [prepare(path, run.image_size) for path in sorted((folders / "gallery").iterdir())]
     features = unit(embed_pixels(run, np.stack(pixels), np.arange(6) == 0))
@@ -143,6 +143,8 @@ def test_other_refusals_come_before_the_embedding(run, search, folders, no_embed
         search(query=folders / "gallery", query_modality="infrared")
     with pytest.raises(rk.ReidkitError, match="saliency search"):
         search(run=replace(run, record=run.record | {"kind": "search"}))
+    with pytest.raises(rk.ReidkitError, match="visible pictures only"):
+        search(run=replace(run, record=run.record | {"modalities": ["visible"]}), query_modality="infrared")
     monkeypatch.setattr("reidkit.searching.pipeline.MAX_QUERIES", 1)
     with pytest.raises(rk.ReidkitError, match="up to 1 queries"):
         search()
