@@ -17,8 +17,8 @@ _COLUMNS = ("From", "To", "Metric", "Seeds", "Gain", "95% interval", "Reading")
 _NOTES = (
     "A gain is the mean over seeds of the second row's score minus the first's, in points, with a paired t interval. "
     "Splits are averaged within a seed first.",
-    "The interval covers the noise between seeds on this test set, and nothing else. About one interval in twenty "
-    "misses zero by chance. A gain inside the noise may be real: more seeds narrow the interval.",
+    "The interval covers the noise between seeds on this test set, and nothing else. Where a step has no effect, "
+    "one interval in twenty still misses zero. A gain inside the noise may be real: more seeds narrow the interval.",
 )
 
 
@@ -45,9 +45,12 @@ def gains(scores: pd.DataFrame, steps: Sequence[tuple[str, str]], metrics: Seque
 
 
 def paired_interval(differences: np.ndarray) -> tuple[float, float]:
-    """Student's 95% interval for the mean of n differences: mean ± t(0.975, n - 1) s / √n. NaN if n is 1."""
+    """Student's 95% interval for the mean of n differences: mean ± t(0.975, n - 1) s / √n.
+
+    There is none (NaN) if n is 1 or all are equal: rank-1 moves in steps of one query, so seeds can tie by chance.
+    """
     count = len(differences)
-    if count < 2:
+    if np.ptp(differences) < 1e-9:
         return np.nan, np.nan
     half = stdtrit(count - 1, 0.975) * differences.std(ddof=1) / np.sqrt(count)
     return float(differences.mean() - half), float(differences.mean() + half)
@@ -86,6 +89,8 @@ def _gain(before: Result, after: Result, metric: str) -> dict[str, Any]:
             "so no runs can be paired. Train both with the same seeds, as rk.repeat does."
         )
     differences = (ends[seeds] - starts[seeds]).to_numpy()
+    if not np.isfinite(differences).all():
+        raise ReidkitError(f"A {metric} score of {before.label!r} or {after.label!r} is missing. Evaluate them again.")
     low, high = paired_interval(differences)
     paired = [result.scores[result.scores["seed"].isin(seeds)] for result in (before, after)]
     keys = [" ".join(rows["run"]) for rows in paired]
@@ -106,7 +111,7 @@ def _gain(before: Result, after: Result, metric: str) -> dict[str, Any]:
 def _reading(low: float, high: float, seeds: int) -> str:
     if seeds == 1:
         return "one seed cannot tell"
-    if high - low < 1e-9:  # rank-1 moves in steps of one query, so a few seeds can tie by chance
+    if np.isnan(low):
         return "the seeds tie, so the noise is unknown"
     if low > 0:
         return "a gain beyond the noise"
@@ -114,6 +119,6 @@ def _reading(low: float, high: float, seeds: int) -> str:
 
 
 def _cells(gain: Mapping[str, Any]) -> list[str]:
-    interval = f"{signed(gain['low'])} to {signed(gain['high'])}" if gain["seeds"] > 1 else "none"
+    interval = f"{signed(gain['low'])} to {signed(gain['high'])}" if np.isfinite(gain["low"]) else "none"
     splits = f" ({gain['splits_scored']} of {gain['splits']} splits)" if gain["splits"] > 1 else ""
     return [metric_name(gain["metric"]), f"{gain['seeds']}{splits}", signed(gain["gain"]), interval, gain["reading"]]

@@ -13,6 +13,7 @@ from reidkit.report.table import Table
 from reidkit.report.wording import metric_name, provenance, signed
 
 _OWN_METRICS = ("R1", "R10", "mAP", "mINP")
+_WIDE = 8  # with more columns of scores than this, spreads go on a line of their own
 _FIRST = ["source", "label", "protocol", "metric", "value", "seed_sd", "split_sd", "gallery_sd"]
 _COUNTS = ("runs", "seeds", "splits_scored", "splits", "trials", "collapsed")
 
@@ -105,14 +106,17 @@ def _grid(stub: str, headings: Sequence[Sequence[str]], metrics: Sequence[str], 
 
 
 def _own_grids(found: Sequence[Result], stub: str, metrics: Sequence[str]) -> list[Grid]:
-    """A block for each condition, under the names of its own protocols."""
+    """A block for each condition, under the names of its own protocols. The block's heading names a lone one."""
     blocks: dict[tuple[str, ...], list[Block]] = {}
     for conditions in dict.fromkeys(result.conditions for result in found):
         alike = [result for result in found if result.conditions == conditions]
         protocols = tuple(dict.fromkeys(result.protocol for result in alike))
         rows = _rows({result: protocols.index(result.protocol) for result in alike})
         blocks.setdefault(protocols, []).append(_measured_block(rows, len(protocols), metrics))
-    return [_grid(stub, [[f"{name} protocol"] for name in names], metrics, alike) for names, alike in blocks.items()]
+    return [
+        _grid(stub, [[name] for name in names] if len(names) > 1 else [[]], metrics, alike)
+        for names, alike in blocks.items()
+    ]
 
 
 def _quoted_block(printed: Printed) -> Block:
@@ -125,22 +129,27 @@ def _measured_block(rows: Sequence[Row], places: int, metrics: Sequence[str]) ->
     lines = []
     for row in rows:
         worst = max(row.values(), key=lambda result: result.scores["collapsed"].sum())
-        cells = [_score(row[place], metric) if place in row else "" for place in range(places) for metric in metrics]
-        lines.append([worst.name, f"measured, {_extent(row)}", *cells])
+        cells = [_score(row.get(place), metric) for place in range(places) for metric in metrics]
+        start = [worst.name, f"measured, {_extent(row)}"]
+        if len(cells) > _WIDE and any(spread for _, spread in cells):
+            lines += [[*start, *(mean for mean, _ in cells)], ["", "", *(spread for _, spread in cells)]]
+        else:
+            lines.append([*start, *(" ".join(cell).strip() for cell in cells)])
     return Block(provenance([result for row in rows for result in row.values()]), lines, emphasised=True)
 
 
 def _extent(row: Row) -> str:
-    """The runs behind a row, told apart by data set or protocol where they differ along it."""
-    if len({result.extent for result in row.values()}) == 1:
-        return next(iter(row.values())).extent
-    by_set = len({result.data for result in row.values()}) == len(row)
-    return "; ".join(f"{result.dataset if by_set else result.protocol}: {result.extent}" for result in row.values())
+    """The runs behind a row. Where they differ along it, those of each benchmark in turn."""
+    extents = [result.extent for result in row.values()]
+    return extents[0] if len(set(extents)) == 1 else " / ".join(extents)
 
 
-def _score(result: Result, metric: str) -> str:
+def _score(result: Result | None, metric: str) -> tuple[str, str]:
+    """The mean, and its spread between seeds if there are several."""
+    if result is None:
+        return "", ""
     statistics = result.statistics(metric)
-    return f"{statistics['mean']:.2f}" + (f" ± {statistics['seed_sd']:.2f}" if statistics["seed_sd"] >= 0 else "")
+    return f"{statistics['mean']:.2f}", "" if np.isnan(statistics["seed_sd"]) else f"± {statistics['seed_sd']:.2f}"
 
 
 def _difference_blocks(

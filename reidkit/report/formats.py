@@ -8,7 +8,7 @@ from reidkit.report.grid import Grid
 
 # Jupyter and Colab look for mathematics in HTML output, except under these classes.
 _NO_MATHEMATICS = "tex2jax_ignore mathjax_ignore"
-_CELL = "padding:2px 7px;white-space:nowrap"
+_CELL = "padding:2px 5px"
 _RULE = "1px solid #999"
 
 
@@ -20,7 +20,7 @@ def to_html(title: str, grids: Sequence[Grid], notes: Sequence[str]) -> str:
 
 def _html_grid(grid: Grid) -> str:
     def cells(tag: str, texts: Sequence[str]) -> str:
-        sides = ["right" if numeric else "left" for numeric in grid.numeric]
+        sides = ["right;white-space:nowrap" if numeric else "left" for numeric in grid.numeric]
         pairs = zip(texts, sides, strict=True)
         return "".join(f'<{tag} style="{_CELL};text-align:{side}">{escape(text)}</{tag}>' for text, side in pairs)
 
@@ -35,7 +35,7 @@ def _html_grid(grid: Grid) -> str:
     for block in grid.blocks:
         lines.append(f'<tbody style="border-top:{_RULE}">')
         if block.heading:
-            style = "padding:4px 7px;text-align:left;font-style:italic;background:#8882"
+            style = "padding:4px 5px;text-align:left;font-style:italic;background:#8882"
             lines.append(f'<tr><td colspan="{len(grid.columns)}" style="{style}">{escape(block.heading)}</td></tr>')
         look = ' style="background:#0072B222"' if block.emphasised else ""
         lines += [*(f"<tr{look}>{cells('td', row)}</tr>" for row in block.rows), "</tbody>"]

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import pandas as pd
 from pandas.api.types import is_bool_dtype, is_float, is_numeric_dtype, is_scalar
@@ -68,7 +68,7 @@ class Table:
         return self.to_markdown()
 
 
-def _text(value: object) -> str:
+def _text(value: Any) -> str:
     """Two decimals, or three significant figures for a number too small for that."""
     if is_scalar(value) and pd.isna(value):
         return ""

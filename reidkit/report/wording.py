@@ -10,7 +10,7 @@ def metric_name(metric: str) -> str:
 
 
 def signed(value: float) -> str:
-    return f"{value:+.2f}".replace("-", "−")
+    return f"{value:+z.2f}".replace("-", "−")
 
 
 def provenance(found: Sequence[Result]) -> str:
@@ -24,7 +24,8 @@ def provenance(found: Sequence[Result]) -> str:
 def _sentence(found: Sequence[Result]) -> str:
     first = found[0]
     training = f", trained on {first.trained_on}" if first.trained_on != first.data else ""
-    details = ", ".join(dict.fromkeys(result.protocol for result in found))
+    protocols = dict.fromkeys(result.protocol for result in found)
+    details = f"{', '.join(protocols)} protocol{'s' if len(protocols) > 1 else ''}"
     trials = sorted({int(count) for result in found for count in result.scores["trials"]})
     if first.draw != "fixed":
         details += f"; {first.draw} draw of {' or '.join(map(str, trials))} galleries"

@@ -74,6 +74,7 @@ def test_each_protocol_has_its_own_interval(scored):
         ([[2, 3]], {}, STEP, "has splits"),
         ([2], {}, [("B", "D")], "Unknown row 'D'"),
         ([2], {}, ("B", "C"), "Expected steps"),
+        ([np.nan], {}, STEP, "is missing"),
     ],
 )
 def test_steps_that_cannot_be_paired_are_refused(scored, values, changes, steps, message):

@@ -63,13 +63,26 @@ def test_a_transfer_table_needs_the_papers_training_set(scored, trained_on):
 def test_a_stand_in_never_appears_under_the_papers_headings(scored, item):
     table = rk.compare(scored("Ours", [60], dataset="ward-ir", data="ward-ir", protocol="standard"), item)
     assert not rows(table, "measured")
-    assert rows(table, "measured", grid=1)[0]["standard protocol, R-1"] == "60.00"
+    assert rows(table, "measured", grid=1)[0]["R-1"] == "60.00"
+    assert table.grids[1].blocks[0].heading.startswith("Measured on ward-ir at paper scale (standard protocol")
+
+
+def test_a_wide_table_puts_spreads_under_their_means(scored):
+    means, spreads = (
+        rk.compare(scored("Mine", [60, 62], protocol="all-multi"), "cminfonet/table5").grids[0].blocks[1].rows
+    )
+    assert (means[5:7], spreads[5:7]) == (["", "61.00"], ["", "± 1.41"])
+
+
+def test_our_own_table_keeps_protocols_apart(scored):
+    (ours,) = rows(rk.compare(pd.concat([scored("B", [10]), scored("B", [30], protocol="all-multi")])), "measured")
+    assert (ours["all-single, R-1"], ours["all-multi, R-1"]) == ("10.00", "30.00")
 
 
 def test_two_data_sets_share_a_row_and_keep_their_own_counts(scored):
     table = rk.compare(pd.concat([scored("JS", [60]), scored("JS", [[70, 80]], **REGDB)]), "cminfonet/table4")
     (ours,), (difference,) = rows(table, "measured"), rows(table, "difference")
-    assert ours["Source"] == "measured, sysu: 1 run; regdb: 2 runs (2 of 10 splits)"
+    assert ours["Source"] == "measured, 1 run / 2 runs (2 of 10 splits)"
     assert (ours["SYSU-MM01, all search, R-1"], ours["RegDB, visible to infrared, R-1"]) == ("60.00", "75.00")
     assert (difference["SYSU-MM01, all search, R-1"], difference["RegDB, visible to infrared, R-1"]) == ("−5.35", "")
 

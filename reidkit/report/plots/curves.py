@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
+from matplotlib.transforms import ScaledTranslation
 
 from reidkit.errors import ReidkitError
 from reidkit.evaluation import Runs
@@ -17,7 +18,7 @@ from reidkit.report.style import MARKERS, MUTED, Panels, line_style, panels, pla
 from reidkit.report.sweeps import swept_value
 
 _HEALTH = {"spread": "distance between people", "separation": "between people ÷ within one"}
-_POINTS = 100  # a longer history is averaged down to this many
+_POINTS = 50  # a longer history is averaged down to this many
 
 
 def loss_curves(runs: Runs, axes: Panels = None) -> Figure:
@@ -80,7 +81,7 @@ def sweep(
     points.sort(key=lambda point: point[0])
     _check_one_curve([result for _, result in points], setting)
     values = [value for value, _ in points]
-    figure, (ax,) = panels(ax, 1, (5.6, 3.6))
+    figure, (ax,) = panels(ax, 1, (5.6, 3.9))
     for number, (metric, name) in enumerate((("R1", "Rank-1"), ("mAP", "mAP"))):
         summary = pd.DataFrame([result.statistics(metric) for _, result in points])
         bars = summary["seed_sd"] if summary["seed_sd"].notna().any() else None
@@ -91,19 +92,22 @@ def sweep(
     ax.set_xticks(values, ticks)
     ax.set(xlabel=plain(title or setting), ylabel="Score (%)")
     ax.set_title(plain(_sweep_caption([result for _, result in points], setting)), fontsize=9, color=MUTED)
-    ax.margins(y=0.25)
-    ax.legend()
+    ax.margins(y=0.15)
+    below = ax.transAxes + ScaledTranslation(0, -0.55, figure.dpi_scale_trans)
+    ax.legend(loc="upper center", bbox_to_anchor=(0.5, 0), bbox_transform=below, ncols=3, columnspacing=1)
     return figure
 
 
 def sweeps(scores: pd.DataFrame, titles: Mapping[str, str], chosen: Mapping[str, float], axes: Panels = None) -> Figure:
     """One `sweep` panel for each setting in `titles`, on a common vertical scale."""
-    figure, axs = panels(axes, len(titles), (3.8, 3.5))
+    figure, axs = panels(axes, len(titles), (3.8, 3.8))
     for ax, (setting, title) in zip(axs, titles.items(), strict=True):
         sweep(scores, setting, title=title, chosen=chosen.get(setting), ax=ax)
     limits = [limit for ax in axs for limit in ax.get_ylim()]
     for ax in axs:
         ax.set_ylim(min(limits), max(limits))
+        if ax is not axs[len(axs) // 2] and (legend := ax.get_legend()):
+            legend.remove()
     return figure
 
 

@@ -106,21 +106,17 @@ def tsne(runs: Runs, *, people: int = 20, each: int = 10, seed: int = 0, axes: P
 
 def _scatter(ax: Axes, points: np.ndarray, images: Images) -> None:
     """Colours repeat, so each person's number is written on the most central of their points."""
+    (x, y), halo = points.T, [withStroke(linewidth=2.5, foreground="white")]
     for number, person in enumerate(np.unique(images.person)):
         colour, mine = PALETTE[number % len(PALETTE)], images.person == person
         own = points[mine]
         centre = own[np.linalg.norm(own[:, None] - own, axis=2).sum(axis=1).argmin()]
         for point in own:
             ax.plot(*zip(centre, point, strict=True), color=colour, linewidth=0.4, alpha=0.3, zorder=1)
-        ax.scatter(*points[mine & ~images.infrared].T, s=16, color=colour, linewidths=0)
-        ax.scatter(*points[mine & images.infrared].T, s=20, marker="^", facecolors="none", edgecolors=colour)
-        ax.text(
-            *centre,
-            str(person),
-            fontsize=8,
-            fontweight="bold",
-            path_effects=[withStroke(linewidth=2.5, foreground="white")],
-        )
+        visible, infrared = mine & ~images.infrared, mine & images.infrared
+        ax.scatter(x[visible], y[visible], s=16, color=colour, linewidths=0)
+        ax.scatter(x[infrared], y[infrared], s=20, marker="^", facecolors="none", edgecolors=colour)
+        ax.annotate(str(person), tuple(centre), fontsize=8, fontweight="bold", path_effects=halo)
     ax.set(xticks=[], yticks=[])
     ax.spines[:].set(visible=True, color="#CCCCCC")
 

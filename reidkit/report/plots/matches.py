@@ -102,7 +102,7 @@ def ranked_matches(
     for query in (answerable[(2 * row + 1) * len(answerable) // (2 * count)] for row in range(count)):
         matches, similarities = scoring.ranked_matches(features, test, trials, query, top=top)
         pictures.append(read_pixels(test[[query, *matches]], (128, 64)))
-        notes = ["infrared" if test.infrared[query] else "visible", *(f"{value:.2f}" for value in similarities)]
+        notes = ["infrared" if test.infrared[query] else "visible", *(f"{value:.3f}" for value in similarities)]
         captions.append([f"no. {test.person[row]}\n{note}" for row, note in zip([query, *matches], notes, strict=True)])
         correct.append([None, *(test.person[matches] == test.person[query]).tolist()])
     return match_sheet(pictures, captions, correct, ax=ax)
