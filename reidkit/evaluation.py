@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from reidkit.data import Dataset
+from reidkit.data.dataset import CUSTOM
 from reidkit.embedding import embed
 from reidkit.errors import ReidkitError
 from reidkit.experiment.recipe import Testing
@@ -22,7 +23,9 @@ def labelled_runs(runs: Runs) -> list[tuple[str, Run]]:
     if isinstance(runs, Run):
         runs = [runs]
     groups = runs.items() if isinstance(runs, Mapping) else [(None, runs)]
-    pairs = [(label, run) for label, group in groups for run in (group if isinstance(group, list | tuple) else [group])]
+    pairs: list[tuple[Any, Any]] = [
+        (label, run) for label, group in groups for run in (group if isinstance(group, list | tuple) else [group])
+    ]
     if not pairs or not all(isinstance(run, Run) for _, run in pairs):
         raise ReidkitError(f"Expected the runs that rk.train or rk.open_run returns. Found {runs!r:.120}.")
     return [(run.record["method"] if label is None else label, run) for label, run in pairs]
@@ -34,12 +37,12 @@ def scored_set(run: Run, data: Dataset | None) -> Dataset:
         if run.experiment is None:
             raise ReidkitError(f"Run {run.key} was opened by its key, so name its test set: data=rk.load_data(...).")
         data = run.experiment.data
-    populations = {run.record["population"]} | ({run.experiment.data.population} if run.experiment else set())
-    seen = np.intersect1d(data.test.person, run.record["training_people"]) if data.population in populations else []
-    if len(seen):
+    seen = np.intersect1d(data.test.person, run.record["training_people"])
+    if len(seen) and data.population == run.record["population"]:
         raise ReidkitError(
             f"Run {run.key} trained on {len(seen)} of the test people of {data.label}, split {data.split}, so its "
             f"score there would be inflated. It was trained on {run.record['data']}, split {run.record['split']}."
+            + (" If these are other people of the same names, rename them in one file." if data.name == CUSTOM else "")
         )
     return data
 

@@ -20,14 +20,14 @@ __all__ = ["agw", "cminfonet", "lpgat"]
 SMALL: dict[str, Any] = {"image_size": (96, 48), "padding": 3, "last_stride": 1}
 SCALED = {
     "smoke": SMALL | {"backbone": "tiny", "weights": "random", "epochs": 2, "steps_per_epoch": 2, "decay_epochs": (1,)},
-    "demo": SMALL | {"backbone": "resnet18", "epochs": 10, "steps_per_epoch": 20, "decay_epochs": (8,)},
+    "demo": SMALL | {"backbone": "resnet18", "epochs": 10, "steps_per_epoch": 15, "decay_epochs": (8,)},
     "paper": {},
 }
 # A short schedule must not keep the rate of 0.1: after so little warm-up, WRQ collapses the features.
 SHORT_WARMUP = {"smoke": {"rate": 0.01, "warmup_epochs": 1}, "demo": {"rate": 0.02, "warmup_epochs": 2}, "paper": {}}
-SHORT_SEARCH = {
+SHORT_CMINFONET = {
     "smoke": {"search_epochs": 1, "gate_rate": 0.01},
-    "demo": {"search_epochs": 2, "gate_rate": 0.01},
+    "demo": {"search_epochs": 2, "gate_rate": 0.01, "steps_per_epoch": 20},  # its batch is half the others' size
     "paper": {},
 }
 
@@ -81,7 +81,7 @@ def cminfonet(data: Dataset, scale: str = "demo") -> Experiment:
     search = Search("saliency", retrieval, no_consensus, schedule)  # our reading
     network = Part.of(NonLocalNet, NETWORK_INPUTS, options)
     full = Experiment("cminfonet", size, data, data.splits, network, terms, CMINFONET_RECIPE, search)
-    return scaled(full, **SHORT_WARMUP[size], **SHORT_SEARCH[size])
+    return scaled(full, **SHORT_WARMUP[size], **SHORT_CMINFONET[size])
 
 
 def agw(data: Dataset, scale: str = "demo") -> Experiment:
@@ -100,6 +100,6 @@ def scaled(full: Experiment, **changes: Any) -> Experiment:
         raise ReidkitError(f"Paper scale needs the real data set, not generated people. {how_to_obtain(data.name)}")
     if not len(data.train):
         raise ReidkitError(f"{data.label} has no training images. Train on market, then pass data= to evaluate.")
-    small = full.vary(**SCALED[full.scale], **changes, splits=data.splits if full.scale == "paper" else data.splits[:2])
+    small = full.vary(**SCALED[full.scale] | changes, splits=data.splits if full.scale == "paper" else data.splits[:2])
     marked = {*dict(small.recipe), *dict(small.testing), "backbone", "last_stride", "search_epochs", "gate_rate"}
     return replace(small, preset={name: v for name, v in small.settings.items() if name in marked - {"seed"}})

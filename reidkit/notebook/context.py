@@ -12,6 +12,7 @@ from reidkit import report
 from reidkit.config import checked_scale, outputs_folder
 from reidkit.data import Dataset, load_data, location, outline
 from reidkit.evaluation import Runs, evaluate, labelled_runs, scored_set
+from reidkit.files import write_text
 from reidkit.notebook.parameters import injected, like
 from reidkit.notebook.sources import PAPERS_SETS, parse_entries, source_for
 
@@ -69,7 +70,9 @@ class Notebook:
         """Shows the table, and writes it as CSV, Markdown and LaTeX. `title` is for a plain DataFrame."""
         if isinstance(table, pd.DataFrame):
             table = report.Table.from_frame(table, title or f"{self.name} {suffix}".strip())
-        table.save(self.stem("tables", suffix), self.note)
+        stem = self.stem("tables", suffix)
+        table.save(stem, self.note)
+        write_text(stem.with_name(f"{stem.name}.html"), table.to_html(self.note))  # for outputs/index.html
         display(table)
 
     def save_figure(self, figure: Figure, suffix: str = "") -> None:

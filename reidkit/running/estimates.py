@@ -2,17 +2,15 @@
 
 import json
 import time
-from collections.abc import Iterator
 from contextlib import suppress
 from statistics import median
 
-import numpy as np
 import torch
 
 from reidkit.config import cache_folder
 from reidkit.files import write_text
 from reidkit.fingerprint import digest_of
-from reidkit.training.device import choose_precision, default_device, hardware, training_on
+from reidkit.training.device import choose_precision, default_device, hardware, noise_images, training_on
 from reidkit.training.job import Job
 from reidkit.training.loop import Trainer
 
@@ -24,10 +22,7 @@ SHAPING_SETTINGS = ("image_size", "people_per_batch", "images_per_person", "prec
 def measure(job: Job, device: torch.device) -> dict[str, float]:
     """Times a few real steps on noise, so it needs neither images nor pretrained weights."""
     recipe = job.experiment.recipe
-
-    def noise(batches: np.ndarray) -> Iterator[torch.Tensor]:
-        return (torch.randint(256, (len(rows), *recipe.image_size, 3), device=device).byte() for rows in batches)
-
+    noise = noise_images(recipe.image_size, device)
     with training_on(device):
         trainer = Trainer(
             job.experiment.vary(steps_per_epoch=10), noise, device, choose_precision(recipe.precision, device)

@@ -1,7 +1,7 @@
 """The hardware: which device, which precision, and where the training images live."""
 
 import platform
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -77,3 +77,11 @@ class PixelSource:
         for rows in batches:
             images = torch.from_numpy(np.asarray(self.pixels[rows]))
             yield images.pin_memory().to(self.device, non_blocking=True) if self.device.type == "cuda" else images
+
+
+def noise_images(size: tuple[int, int], device: torch.device) -> Callable[[np.ndarray], Iterator[Tensor]]:
+    """Stands in for a `PixelSource` where only shapes matter."""
+    random = torch.Generator().manual_seed(0)
+    return lambda batches: (
+        torch.randint(256, (len(rows), *size, 3), generator=random).byte().to(device) for rows in batches
+    )

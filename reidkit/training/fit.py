@@ -100,6 +100,8 @@ def record_of(job: Job) -> dict[str, Any]:
         "split": dataset.split,
         "population": dataset.population,
         "training_people": np.unique(dataset.train.person).tolist(),
+        "modalities": ["infrared" if infrared else "visible" for infrared in np.unique(dataset.train.infrared)],
+        "simulated_infrared": dataset.train.simulated,
         "settings_key": job.settings_key,
         "settings": job.settings,
         "switches": experiment.vary(flip_test=False, rerank=False).switches,
