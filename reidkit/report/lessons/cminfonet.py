@@ -36,7 +36,8 @@ def strip(*widths: float, height: float = 2.5, gap: float = 0.3) -> tuple[Figure
     """Axes side by side, sized in inches."""
     lefts = np.cumsum([gap, *(width + gap for width in widths)])
     across, tall = lefts[-1], height + 1.05
-    figure = Picture(figsize=(across, tall), layout="none")
+    figure = Picture(figsize=(across, tall), layout="constrained")
+    figure.set_layout_engine("none")  # unlike layout="none", this outlasts savefig
     places = zip(lefts, widths, strict=False)
     return figure, [figure.add_axes((x / across, 0.5 / tall, width / across, height / tall)) for x, width in places]
 
@@ -48,7 +49,7 @@ def heading(ax: Axes, title: str, caption: str = "") -> None:
 
 def tile(ax: Axes, values: Tensor, title: str, caption: str = "", colours: str = HEAT) -> None:
     """A map (H, W) or a colour image (H, W, 3), with values from 0 to 1."""
-    ax.imshow(values.detach(), cmap=colours, vmin=0, vmax=1, interpolation="nearest")
+    ax.imshow(values.numpy(), cmap=colours, vmin=0, vmax=1, interpolation="nearest")
     ax.set_axis_off()
     heading(ax, title, caption)
 
@@ -120,7 +121,7 @@ def critic(correlation: float = 0.9) -> Figure:
         counts, edges = np.histogram(scores[-1].clamp(-6, 4).numpy(), 41, (-6.125, 4.125))
         histogram.stairs(counts, edges, color=colour, linestyle=dashes, linewidth=1.6, label=name)
     histogram.set(
-        xticks=[-6, -3, 0, 3], xticklabels=["≤ −6", "−3", "0", "3"], yticks=[], xlabel="best critic's score T"
+        xticks=[-6, -3, 0, 4], xticklabels=["≤ −6", "−3", "0", "≥ 4"], yticks=[], xlabel="best critic's score T"
     )
     histogram.set_ylim(0, 1.3 * histogram.get_ylim()[1])
     histogram.legend(loc="upper left")
@@ -188,12 +189,12 @@ def mining(gap: float = 1, zoom: float = 1, printed_sign: bool = False) -> Figur
         weights = mining_weights(distances, mask, sign)[mask]
         means.append(weights @ distances[mask])
         ends = torch.stack([shown[first[mask]], shown[second[mask]]], 1).tolist()
-        widths = (0.05 + 9 * weights**0.8).tolist()
+        widths = (0.05 + 9 * weights**0.7).tolist()
         ax.add_collection(LineCollection(ends, linewidths=widths, colors=colour, alpha=0.75))
         for person in range(4):
             ax.plot(*shown[labels == person].T, MARKERS[person], color=INK, markerfacecolor="white")
         ax.plot(*shown[0], "o", color=INK, markersize=8)
-        ax.set(xlim=(-1.4, 8.4), ylim=(-2.9, 6.9), xticks=[], yticks=[])
+        ax.set(xlim=(-1.4, 8.4), ylim=(-2.9, 6.9), xticks=[], yticks=[], facecolor="#F4F4F4")
         ax.spines[:].set_visible(False)
         heading(ax, f"{name}\nsoftmax({'+' if sign > 0 else '−'}d)", f"weighted distance {means[-1]:.2f}")
     triplet, quadruplet = nn.functional.softplus(means[0] - torch.stack(means[1:])).tolist()

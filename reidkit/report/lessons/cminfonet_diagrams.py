@@ -77,9 +77,9 @@ def overview() -> Figure:
         arrow(ax, (left + 1.56, 4.3), (left + 1.56, 3.82), colour=GATE)
         for start, end in [(0.72, 0.9), (1.26, 1.44), (1.68, 1.9)]:
             arrow(ax, (left + start, 3.7), (left + end, 3.7), **({"arrowstyle": "-"} if left + end > 9.6 else {}))
-    box(ax, (2.9, 2.45), (1.35, 0.55), "critic 1: lower\n$I(I_1; O_1)$", CRITIC, linestyle="--")
-    box(ax, (6.7, 2.45), (1.35, 0.55), "critic 2: raise\n$I(O_1; O_4)$", CRITIC, linestyle="--")
-    arrow(ax, (2.86, 3.7), (2.86, 2.73), colour=CRITIC)
+    box(ax, (2.9, 2.45), (1.35, 0.55), "critic 1 measures\n$I(I_1; O_1)$", CRITIC, linestyle="--")
+    box(ax, (6.7, 2.45), (1.35, 0.55), "critic 2 measures\n$I(O_1; O_4)$", CRITIC, linestyle="--")
+    arrow(ax, (2.88, 3.7), (2.88, 2.73), colour=CRITIC)
     for end in (3.58, 6.02):
         arrow(ax, (3.85, 3.7), (3.85, 2.45), (end, 2.45), colour=CRITIC)
     arrow(ax, (9.7, 2.45), (7.38, 2.45), colour=CRITIC)
@@ -95,7 +95,7 @@ def overview() -> Figure:
         arrow(ax, (5.95, y), (5.5, y))
     box(ax, (2.9, 1.4), (1.35, 0.6), "test feature\n2048 numbers", VISIBLE, linewidth=2)
     arrow(ax, (4, 1.4), (3.58, 1.4))
-    key = "Under each stage: its channels\nNL: non-local block\nDashed: training only"
+    key = "256 to 2048: channels\nNL: non-local block\nDashed: training only"
     label(ax, (0.1, 0.5), key, ha="left", color=MUTED)
     return figure
 
@@ -116,8 +116,8 @@ def bottleneck() -> Figure:
     arrow(ax, (4.4, 2.75), (6.1, 2.75))
     arrow(ax, (4.62, 0.65), (4.62, 1.25), (5.8, 2.5), (6.1, 2.5))
     arrow(ax, (4.62, 2.75), (4.62, 2.15), (5.8, 0.9), (6.1, 0.9))
-    for y, name, colour, sign in [(2.65, "true pairs", RIGHT, "-"), (0.75, "broken pairs", WRONG, "")]:
-        box(ax, (6.65, y), (1.1, 0.7), f"join:\n{name}", colour)
+    for y, name, colour, sign in [(2.65, "true pairs", RIGHT, "-"), (0.75, "shuffled", WRONG, "")]:
+        box(ax, (6.65, y), (1.1, 0.7), f"joined:\n{name}", colour)
         box(ax, (7.85, y), (0.8, 0.7), "score $T$", CRITIC)
         box(ax, (9.2, y), (1.4, 0.7), f"mean of\n$-$softplus$({sign}T)$", colour)
         arrow(ax, (7.2, y), (7.45, y))

@@ -44,7 +44,7 @@ def learnt_gates(run: Run, images: Images) -> Figure:
     for stage, column in enumerate(axs.T[3:]):
         gates = weights[f"network.gates.logits.{stage}"].sigmoid()
         reach = max((gates - 0.5).abs().max().item(), 0.001)
-        for ax, gate in zip(column, gates, strict=True):
+        for ax, gate in zip(column, gates.numpy(), strict=True):
             image = ax.imshow(gate, cmap="PuOr_r", vmin=0.5 - reach, vmax=0.5 + reach, extent=(0, 1, 0, 2))
         scale = column[1].inset_axes((0.15, -0.08, 0.7, 0.04))
         figure.colorbar(image, scale, orientation="horizontal", ticks=[0.5 - reach, 0.5 + reach], format="%.3f")
