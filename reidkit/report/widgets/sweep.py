@@ -72,7 +72,8 @@ class SweepExplorer(ipywidgets.VBox):
         runs = finished.get(label)
         self.button.disabled = runs is not None
         figure = Picture(figsize=(12, 4), layout="constrained")
-        left, right = figure.subfigures(1, 2, width_ratios=(2, 3))
+        grid = figure.add_gridspec(1, 2, width_ratios=(1, 2))
+        left, right = figure.add_subfigure(grid[0]), figure.add_subfigure(grid[1])
         if finished:
             ax = left.add_subplot()
             plots.sweep(pd.concat([self.scored(*row) for row in finished.items()]), self.setting, ax=ax)
@@ -88,6 +89,8 @@ class SweepExplorer(ipywidgets.VBox):
         )
         curves = len(runs[0].history.columns.difference(["step", "epoch", "rate"]))
         plots.loss_curves({label: runs}, [right.add_subplot(2, -(-curves // 2), n + 1) for n in range(curves)])
+        for ax in right.axes:
+            ax.title.set_fontsize(9)
         return figure
 
     def add(self, text: str) -> None:
