@@ -85,7 +85,7 @@ def gathered(batches: Iterator[tuple[np.ndarray, Tensor]], count: int) -> np.nda
     for rows, values in batches:
         if not len(result):
             result = np.empty((count, *values.shape[1:]), np.float32)
-        result[rows] = values.cpu().numpy()
+        result[rows] = values.detach().cpu().numpy()
     return result
 
 

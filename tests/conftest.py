@@ -4,6 +4,9 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+import reidkit as rk
+from reidkit.running.jobs import jobs_of
+
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
 
@@ -34,3 +37,34 @@ def reference_data():
     if not folder:
         pytest.skip("REIDKIT_REFERENCE_DATA does not name the folder of real lists, photographs and official scores")
     return Path(folder)
+
+
+@pytest.fixture(scope="session")
+def smoke_sysu(private_folders):
+    return rk.load_data("sysu", scale="smoke")
+
+
+@pytest.fixture
+def lpgat(smoke_sysu):
+    return rk.presets.lpgat(smoke_sysu, "smoke")
+
+
+@pytest.fixture
+def cminfonet(smoke_sysu):
+    return rk.presets.cminfonet(smoke_sysu, "smoke")
+
+
+@pytest.fixture
+def agw(smoke_sysu):
+    return rk.presets.agw(smoke_sysu, "smoke")
+
+
+@pytest.fixture
+def train_one(outputs):
+    """Trains one experiment into the test's own outputs folder, without a bar."""
+    return lambda experiment, **options: rk.train({"it": experiment}, progress=lambda *_: None, **options)["it"][0]
+
+
+@pytest.fixture
+def key_of():
+    return lambda experiment: jobs_of({"it": experiment})["it"][0].key

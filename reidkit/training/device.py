@@ -1,5 +1,6 @@
 """The hardware: which device, which precision, and where the training images live."""
 
+import ctypes
 import platform
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -41,9 +42,19 @@ def hardware(device: torch.device) -> str:
     return f"{names[0] if names else platform.processor() or platform.machine()} CPU, {torch.get_num_threads()} threads"
 
 
+def keep_freed_memory() -> None:
+    """glibc hands freed tensors back to the system after each step, and the next step pays to fault them in again."""
+    if platform.libc_ver()[0] == "glibc":
+        libc, trim_threshold, mmap_threshold = ctypes.CDLL(None), -1, -3
+        libc.mallopt(trim_threshold, 2**30)
+        libc.mallopt(mmap_threshold, 2**25)
+
+
 @contextmanager
 def training_on(device: torch.device) -> Iterator[None]:
     """Tunes convolutions, leaves the caller's random state and flags as they were, and explains a full GPU."""
+    if device.type == "cpu":
+        keep_freed_memory()
     tuned, torch.backends.cudnn.benchmark = torch.backends.cudnn.benchmark, True
     try:
         with torch.random.fork_rng([device] if device.type == "cuda" else []), torch.enable_grad():

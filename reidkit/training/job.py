@@ -29,7 +29,9 @@ def described(part: Part) -> dict[str, Any]:
 
 
 def code_of(part: Part) -> Fingerprint:
-    return fingerprint(part.maker, sorted(part.options.items()))
+    """The part's code, and those of its options that JSON cannot hold exactly."""
+    simple = (type(None), bool, int, float, str)
+    return fingerprint(part.maker, sorted(item for item in part.options.items() if type(item[1]) not in simple))
 
 
 def initial_weights(experiment: Experiment) -> tuple[str, str]:

@@ -1,0 +1,58 @@
+import pytest
+import torch
+
+import reidkit as rk
+
+
+class Exploding(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.register_buffer("left", torch.tensor(3.0))
+
+    def forward(self, features):
+        self.left -= 1
+        return features.embedding.mean() / self.left.clone()
+
+
+def bad_gradient(features):
+    return (0 * features.embedding).sqrt().sum()
+
+
+class Constant(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.point = torch.nn.Parameter(torch.ones(8))
+
+    def forward(self, visible, infrared):
+        return rk.Features(self.point.expand(len(visible) + len(infrared), -1))
+
+
+def test_a_non_finite_loss_stops_the_run_names_the_term_and_keeps_the_checkpoint(lpgat, outputs):
+    rows = {"bad": lpgat.with_loss("exploding", Exploding), "good": lpgat}
+    with pytest.raises(rk.ReidkitError, match=r"1 of 2 runs failed(.|\n)*bad .*'exploding' is not finite at step 3"):
+        rk.train(rows)
+    plan = rk.plan(rows)
+    assert plan.state.tolist() == ["resumable", "done"] and "exploding" in plan.note[0]
+    saved = torch.load(next(outputs.glob("runs/*/resume.pt")), weights_only=True)["state"]["model"]
+    assert all(tensor.isfinite().all() for tensor in saved.values())
+
+
+def test_a_non_finite_gradient_in_the_last_step_never_becomes_a_run(lpgat, train_one):
+    with pytest.raises(rk.ReidkitError, match="gradient made the weights non-finite"):
+        train_one(lpgat.with_loss("bad", bad_gradient).vary(epochs=1, steps_per_epoch=1))
+
+
+def test_collapse_is_flagged_and_scores_no_better_than_chance(agw, train_one):
+    healthy, collapsed = train_one(agw), train_one(agw.without("identity").with_network(Constant))
+    scores = rk.evaluate([healthy, collapsed], "all-single")
+    assert scores.collapsed.tolist() == [False, True] and scores.R1[1] <= 100 / 6
+    assert list(healthy.history) == ["step", "epoch", "rate", "identity", "wrt", "spread", "separation"]
+
+
+def test_running_out_of_memory_is_explained(lpgat, train_one, monkeypatch):
+    def full(*_):
+        raise torch.OutOfMemoryError
+
+    monkeypatch.setattr(torch.Tensor, "backward", lambda *_, **__: full())
+    with pytest.raises(rk.ReidkitError, match=r"ran out of memory.*not made smaller"):
+        train_one(lpgat)

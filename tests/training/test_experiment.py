@@ -1,0 +1,190 @@
+import pytest
+import torch
+
+import reidkit as rk
+
+SHARED = {
+    "image_size": (288, 144),
+    "padding": 10,
+    "backbone": "resnet50",
+    "weights": "imagenet",
+    "momentum": 0.9,
+    "weight_decay": 5e-4,
+    "backbone_rate": 0.1,
+    "steps_per_epoch": None,
+    "identity_weight": 1,
+    "channel_augmentation": False,
+    "random_erasing": False,
+    "flip_test": False,
+    "rerank": False,
+}
+AGW_LIKE = {
+    "images_per_person": 4,
+    "with_replacement": True,
+    "rate": 0.1,
+    "warmup_epochs": 10,
+    "decay_epochs": (20, 50),
+    "loss_scale": 1,
+}
+RECIPES = {
+    "lpgat": {
+        "last_stride": 1,
+        "shared_from": 5,
+        "stripes": 6,
+        "width": 512,
+        "people_per_batch": 4,
+        "images_per_person": 8,
+        "with_replacement": False,
+        "epochs": 60,
+        "rate": 0.01,
+        "warmup_epochs": 0,
+        "decay_epochs": (30,),
+        "loss_scale": 6,
+        "hc_weight": 0.5,
+        "graph_weight": 0.4,
+        "c3l_weight": 0.5,
+        "beta": 2,
+        "tau": 0.2,
+        "contextual": True,
+        "absolute": False,
+        "anchors": "visible",
+    },
+    "cminfonet": AGW_LIKE
+    | {
+        "last_stride": 2,
+        "placement": "cminfonet",
+        "people_per_batch": 4,
+        "epochs": 120,
+        "saliency": True,
+        "search_epochs": 10,
+        "gate_rate": 1e-3,
+        "consensus": True,
+        "main": "global",
+        "auxiliary": "single",
+        "test_consensus": False,
+        "wrq_weight": 1,
+        "ml_weight": 0.01,
+        "ib_weight": 0.0005,
+        "alpha": 1,
+        "beta": 1,
+        "similarity": "cosine",
+        "balance": 0.5,
+        "printed_sign": False,
+    },
+    "agw": AGW_LIKE
+    | {
+        "last_stride": 1,
+        "placement": "agw",
+        "people_per_batch": 8,
+        "epochs": 81,
+        "saliency": False,
+        "consensus": False,
+        "wrt_weight": 1,
+    },
+}
+
+
+@pytest.mark.parametrize("method", RECIPES)
+def test_paper_presets_equal_the_recipes(method):
+    experiment, expected = getattr(rk.presets, method)(rk.data.outline("regdb"), "paper"), SHARED | RECIPES[method]
+    assert {name: experiment.settings[name] for name in expected} == expected
+    assert {f"{name}_weight" for name in experiment.losses} == {name for name in expected if name.endswith("_weight")}
+    assert experiment.splits == tuple(range(1, 11)) and experiment.switches == ""
+
+
+def test_paper_scale_never_takes_generated_people(smoke_sysu):
+    for attempt in (lambda: rk.presets.lpgat(smoke_sysu, "paper"), lambda: rk.load_data("sysu", scale="paper")):
+        with pytest.raises(rk.ReidkitError, match="agreement"):
+            attempt()
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda e: e.vary(taau=0.1), "Did you mean 'tau'"),
+        (lambda e: e.vary(tau=0), "tau cannot be 0"),
+        (lambda e: e.vary(beta=float("nan")), "beta cannot be nan"),
+        (lambda e: e.vary(epochs=1.5), "epochs cannot be 1.5"),
+        (lambda e: e.vary(c3l_weight=-1), "c3l_weight cannot be -1"),
+        (lambda e: e.vary(anchors="thermal"), "anchors cannot be"),
+        (lambda e: e.vary(splits=[2]), "Unknown split"),
+        (lambda e: e.without("graf"), "Did you mean 'graph'"),
+        (lambda e: e.with_loss("x", rk.losses.cross_centre_contrast, tua=1), "Did you mean 'tau'"),
+        (lambda e: e.with_loss("x", lambda features, margin: 0), "needs margin"),
+        (lambda e: e.with_loss("spread", rk.losses.identity), "Name the loss"),
+        (lambda e: e.with_network(print), "torch module"),
+        (lambda e: rk.presets.lpgat(e.data, "full"), "Unknown scale"),
+        (lambda e: rk.train([e]), "dict from labels"),
+    ],
+)
+def test_mistakes_are_named(change, message, lpgat):
+    with pytest.raises(rk.ReidkitError, match=message):
+        change(lpgat)
+
+
+def test_changes_leave_the_original_alone_and_are_marked(lpgat):
+    before = lpgat.settings
+    changed = lpgat.vary(seed=4, epochs=7, random_erasing="true", beta=3).without("c3l")
+    assert lpgat.settings == before and changed.switches == "random erasing, epochs=7"
+
+
+def test_an_option_that_two_losses_share_goes_by_both_names(lpgat):
+    twice = lpgat.with_loss("sharp", rk.losses.cross_centre_contrast, tau=0.05).vary(c3l_tau=0.3)
+    assert (twice.settings["c3l_tau"], twice.settings["sharp_tau"]) == (0.3, 0.05)
+    with pytest.raises(rk.ReidkitError, match="Did you mean"):
+        twice.vary(tau=1)
+
+
+class Centres(torch.nn.Module):
+    def __init__(self, people, width):
+        super().__init__()
+        self.centres = torch.nn.Parameter(torch.zeros(people, width))
+
+    def forward(self, features):
+        return (features.parts() - self.centres[features.labels]).square().mean()
+
+
+def test_a_modules_weights_are_trained_and_stored_and_the_users_copy_is_untouched(lpgat, train_one):
+    module = Centres(13, 512)
+    by_class, by_instance = (train_one(lpgat.with_loss("centres", loss)).weights() for loss in (Centres, module))
+    assert by_class["losses.of_centres.centres"].any() and not module.centres.any()
+    torch.testing.assert_close(by_class, by_instance, rtol=0, atol=0)
+
+
+def by_position(features):
+    visible, infrared = features.embedding.chunk(2)
+    return (visible - infrared).square().sum(1).mean()
+
+
+def unguarded(features):
+    visible, infrared = (features.embedding[rows] for rows in features.pairs())
+    return (visible - infrared).square().sum(1).sqrt().mean()
+
+
+def detached(features):
+    return features.embedding.detach().mean()
+
+
+def brittle(features):
+    return (features.embedding - features.embedding.bfloat16()).abs().sum()
+
+
+@pytest.mark.parametrize(
+    ("loss", "message"),
+    [
+        (by_position, "shuffled batch: the value depends on the order"),
+        (unguarded, "duplicate images: the value or gradient is not finite"),
+        (detached, "no gradient reaches"),
+        (brittle, "reduced precision: rounding"),
+        (lambda features: features.embedding.mean(1), "holds one number"),
+    ],
+)
+def test_the_loss_check_finds_common_faults(loss, message, lpgat):
+    with pytest.raises(rk.ReidkitError, match=message):
+        rk.check_loss(lpgat.with_loss("mine", loss), "mine")
+
+
+def test_every_packaged_loss_passes_the_loss_check(lpgat, cminfonet, agw):
+    for experiment in (lpgat.with_loss("gat", rk.losses.SingleGraph), cminfonet, agw):
+        for name in experiment.losses:
+            assert len(rk.check_loss(experiment, name)) == 4

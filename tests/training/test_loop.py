@@ -1,0 +1,156 @@
+from copy import deepcopy
+
+import pytest
+import torch
+
+import reidkit as rk
+from reidkit.training.optimiser import parameters_of, rate_at, set_rate
+
+METHODS = ["lpgat", "cminfonet", "agw"]
+
+
+def noisy(features):
+    return (features.embedding * torch.randn_like(features.embedding)).mean()
+
+
+def same_weights(first, second):
+    return first.keys() == second.keys() and all(torch.equal(first[name], second[name]) for name in first)
+
+
+def test_rates_around_every_boundary():
+    sysu = rk.data.outline("sysu")
+    cminfonet, lpgat = (preset(sysu, "paper").recipe for preset in (rk.presets.cminfonet, rk.presets.lpgat))
+    rates = [rate_at(cminfonet, epoch) for epoch in (0, 1, 8, 9, 10, 19, 20, 49, 50, 119)]
+    assert rates == pytest.approx([0.01, 0.02, 0.09, 0.1, 0.1, 0.1, 0.01, 0.01, 0.001, 0.001])
+    assert [rate_at(lpgat, epoch) for epoch in (0, 29, 30, 59)] == pytest.approx([0.01, 0.01, 0.001, 0.001])
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_each_trainable_weight_is_in_one_group_at_its_rate(method, request, trainer_of):
+    trainer = trainer_of(request.getfixturevalue(method).without(*["saliency"] * (method != "lpgat")))
+    set_rate(sgd := trainer.optimisers["weights"], 0.5)
+    rates = {id(weight): float(group["lr"]) for group in sgd.param_groups for weight in group["params"]}
+    trainable = {name: weight for name, weight in trainer.model.named_parameters() if weight.requires_grad}
+    assert len(parameters_of(sgd)) == len(rates) == len(trainable)
+    for name, weight in trainable.items():
+        full_rate = (
+            name.startswith("losses.") or name.split(".")[1].startswith(("embed", "norm", "classify")) or "neck" in name
+        )
+        assert rates[id(weight)] == pytest.approx(0.5 if full_rate else 0.05), name
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_steps_equal_nesterov_sgd_written_out(method, request, trainer_of):
+    experiment = request.getfixturevalue(method)
+    trainer, recipe = trainer_of(experiment), experiment.recipe
+    weights = {name: weight for name, weight in trainer.model.named_parameters() if weight.requires_grad}
+    expected = {name: weight.detach().clone() for name, weight in weights.items()}
+    velocity = dict.fromkeys(weights, 0)
+    for epoch in range(2):  # the rate drops between them
+        for _ in trainer.epoch(epoch, trainer.step):
+            for name, weight in weights.items():
+                gradient = weight.grad + 5e-4 * expected[name] if weight.grad is not None else 0
+                velocity[name] = 0.9 * velocity[name] + gradient
+                rate = rate_at(recipe, epoch) * (0.1 if ".backbone." in name else 1)
+                expected[name] -= rate * (gradient + 0.9 * velocity[name])
+                torch.testing.assert_close(weight.detach(), expected[name], msg=name, atol=1e-6, rtol=1e-5)
+
+
+def test_the_objective_is_the_weighted_sum_over_six_stripes(lpgat, trainer_of):
+    trainer, by_hand = trainer_of(lpgat), trainer_of(lpgat)
+    batch = next(trainer.batches(0, "weights"))
+    trainer.step(batch, 0)
+    terms = {name: loss(by_hand.features(batch)) for name, (loss, _) in by_hand.model.objective.items()}
+    (6 * (terms["identity"] + 0.5 * terms["hc"] + 0.4 * terms["graph"] + 0.5 * terms["c3l"])).backward()
+    torch.testing.assert_close(trainer.network.embed.grad, by_hand.network.embed.grad, atol=1e-5, rtol=1e-3)
+
+
+def test_the_bottleneck_is_not_weighted_twice(cminfonet, trainer_of):
+    factors = {name: factor for name, (_, factor) in trainer_of(cminfonet).model.objective.items()}
+    assert factors == {"ib": 1, "identity": 1, "ml": 0.01, "wrq": 1}
+
+
+@pytest.mark.parametrize("precision", [torch.bfloat16, torch.float16])
+@pytest.mark.parametrize("method", METHODS)
+def test_reduced_precision_agrees_with_float32(method, precision, request, trainer_of):
+    experiment = request.getfixturevalue(method).vary(images_per_person=2)
+    logs, gradients = [], []
+    for trainer in (trainer_of(experiment), trainer_of(experiment, precision)):
+        trainer.scaler.set_growth_interval(10**6)
+        trainer.scaler._init_scale = 256.0  # the scaler would find this by skipping its first steps
+        logs.append(trainer.step(next(trainer.batches(0, "weights")), 0))
+        gradients.append(torch.cat([w.grad.flatten() for w in trainer.network.parameters() if w.grad is not None]))
+    torch.testing.assert_close(*logs, rtol=0.03, atol=0.01)
+    assert torch.cosine_similarity(*gradients, dim=0) > 0.85
+    assert 0.9 < gradients[1].norm() / gradients[0].norm() < 1.1
+
+
+def test_losses_get_float32(cminfonet, trainer_of):
+    trainer, kinds = trainer_of(cminfonet, torch.bfloat16), set()
+    features = trainer.features(next(trainer.batches(0, "weights")))
+    features.apply(lambda tensor: kinds.add(tensor.dtype))
+    assert kinds == {torch.float32, torch.int64, torch.bool}
+
+
+def test_ablations_see_the_same_batches_weights_and_draws(cminfonet, trainer_of):
+    full = cminfonet.with_loss("noisy", noisy)
+    trainers = [trainer_of(e) for e in (full, full.without("consensus", "ml", "ib").vary(random_erasing=False))]
+    batches = [next(trainer.batches(1, "weights")) for trainer in trainers]
+    assert all(map(torch.equal, *batches))
+    assert torch.equal(*(trainer.network.classify.weight for trainer in trainers))
+    logs = [dict(zip(t.model.objective, t.step(batches[0], 0), strict=False)) for t in trainers]
+    assert logs[0]["noisy"] == logs[1]["noisy"]
+    assert not torch.equal(batches[0][0], next(trainer_of(full.vary(seed=1)).batches(1, "weights"))[0])
+
+
+def test_a_seed_gives_the_same_run_even_with_scoring_in_between(cminfonet, agw, train_one, outputs, monkeypatch):
+    other, first = train_one(agw), train_one(cminfonet).weights()
+    monkeypatch.setenv("REIDKIT_OUTPUTS", str(outputs / "again"))
+    monkeypatch.setattr(
+        "reidkit.running.progress.Progress.update", lambda *_: (rk.evaluate(other, "all-single"), torch.rand(3))
+    )
+    state = torch.get_rng_state()
+    monkeypatch.setattr("reidkit.running.progress.Progress.poll", lambda *_: None)
+    assert same_weights(first, train_one(cminfonet).weights())
+    assert torch.equal(state, torch.get_rng_state())
+
+
+def test_the_search_moves_the_gates_and_main_training_keeps_them(cminfonet, train_one):
+    run = train_one(cminfonet)
+    search = rk.open_run(run.record["search"])
+    gates, searched = ({name: v for name, v in r.weights().items() if ".gates." in name} for r in (run, search))
+    assert len(gates) == 4 and same_weights(gates, searched) and all(gate.abs().min() > 0 for gate in gates.values())
+    assert list(search.record["settings"]["losses"]) == ["identity", "wrq"]
+
+
+def test_a_gate_step_changes_only_gates_and_a_weight_step_only_weights(cminfonet, trainer_of):
+    trainer = trainer_of(cminfonet.search_stage())
+    set_rate(trainer.optimisers["weights"], 0.1)
+    for learner in ("weights", "gates"):
+        before = deepcopy(dict(trainer.model.named_parameters()))
+        trainer.step(next(trainer.batches(0, learner)), 0, learner)
+        moved = {name for name, weight in trainer.model.named_parameters() if not torch.equal(weight, before[name])}
+        assert moved and all((".gates." in name) == (learner == "gates") for name in moved)
+
+
+def test_one_modality_trains(train_one):
+    run = train_one(rk.presets.cminfonet(rk.load_data("market", scale="smoke"), "smoke"))
+    assert run.record["modalities"] == ["visible"] and run.history.notna().all(axis=None)
+    assert rk.evaluate(run, data=rk.load_data("partial-ilids", scale="smoke")).dataset.tolist() == ["partial-ilids"]
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_a_step_has_fixed_shapes_and_never_reads_a_value(method, request, trainer_of):
+    """Tensors on the meta device have no values, so anything that would wait for a GPU fails on them."""
+    trainer = trainer_of(request.getfixturevalue(method).vary(channel_augmentation=True, random_erasing=True))
+    batch = tuple(tensor.to("meta") for tensor in next(trainer.batches(0, "weights")))
+    trainer.model.to("meta"), trainer.augment.to("meta")
+    pixels, labels, choices = batch
+    row = torch.arange(len(labels), device="meta")
+    maps = trainer.augment(pixels, choices).chunk(2)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(torch, "autocast", lambda *_, **__: torch.enable_grad())  # it does not know the meta device
+        features = rk.Features(**vars(trainer.network(*maps)) | {"labels": labels, "modality": row >= 4, "slot": row})
+    total = sum(loss(features) for loss, _ in trainer.model.objective.values())
+    total.backward()
+    assert total.shape == () and all(w.grad is not None for w in trainer.model.losses.parameters())
