@@ -1,4 +1,4 @@
-"""Tables, statistics and figures. `widgets` and `diagrams` load on first use."""
+"""Tables, statistics and figures. `widgets` and `lessons` load on first use."""
 
 from importlib import import_module
 from types import ModuleType
@@ -15,6 +15,6 @@ __all__ = ["Table", "compare", "gains", "plots", "save_figure", "summarise", "sw
 
 
 def __getattr__(name: str) -> ModuleType:
-    if name in ("diagrams", "widgets"):
+    if name in ("lessons", "widgets"):
         return import_module(f"{__name__}.{name}")
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
