@@ -4,6 +4,7 @@ import math
 from dataclasses import replace
 from types import SimpleNamespace
 
+import matplotlib
 import numpy as np
 import pandas as pd
 import pytest
@@ -165,3 +166,11 @@ def test_the_people_picture_needs_both_modalities(runs):
     assert png(figure).startswith(b"\x89PNG")
     with pytest.raises(rk.ReidkitError, match="both modalities"):
         lesson.two_modalities(train[~train.infrared])
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_diagram_can_be_saved_twice_in_the_kits_style():
+    with matplotlib.rc_context():
+        rk.report.use_style()
+        figure = lesson.centre_constraints()
+        assert png(figure) == png(figure)

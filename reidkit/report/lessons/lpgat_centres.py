@@ -14,7 +14,7 @@ from torch.nn import functional as F
 from reidkit.features import Features
 from reidkit.losses import cross_centre_contrast, hetero_centre
 from reidkit.losses.centres import centres, first_of_identity
-from reidkit.report.lessons.drawing import canvas, label
+from reidkit.report.lessons.drawing import canvas, dots, label
 from reidkit.report.style import INK, MUTED, PALETTE, plain
 from reidkit.report.widgets import Live
 
@@ -33,10 +33,10 @@ def _circle(ax: Axes, x: float, y: float, features: Features) -> Tensor:
     places = origin + unit * torch.where(infrared, 1.13, 1.27)[:, None]
     colours = [PALETTE[person] for person in features.need("labels")[~infrared]]
     ax.add_patch(Circle((x, y), 1.2, fill=False, edgecolor="#CCCCCC"))
-    ax.scatter(*places[~infrared].numpy().T, s=42, color=colours, zorder=3)
-    ax.scatter(*places[infrared].numpy().T, s=38, marker="^", facecolors="none", edgecolors=colours, zorder=3)
+    dots(ax, places[~infrared].numpy(), s=42, color=colours, zorder=3)
+    dots(ax, places[infrared].numpy(), s=38, marker="^", facecolors="none", edgecolors=colours, zorder=3)
     stars = origin + 0.9 * _infrared_centres(features)
-    ax.scatter(*stars.numpy().T, s=170, marker="*", color=PALETTE[: len(stars)], edgecolors=INK, linewidths=0.5)
+    dots(ax, stars.numpy(), s=170, marker="*", color=PALETTE[: len(stars)], edgecolors=INK, linewidths=0.5)
     return places[~infrared]
 
 

@@ -1,13 +1,14 @@
 """LPGAT's Figures 1 to 3, drawn from the paper's text."""
 
 from itertools import combinations
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Circle, Rectangle
 
-from reidkit.report.lessons.drawing import Point, arrow, box, canvas, label, tint
+from reidkit.report.lessons.drawing import Point, arrow, box, canvas, dots, label, tint
 from reidkit.report.style import INFRARED, INK, MUTED, PALETTE, RIGHT, VISIBLE, WRONG
 
 _SIDES = {False: (VISIBLE, "o"), True: (INFRARED, "^")}  # by `infrared`: colour and marker
@@ -19,7 +20,7 @@ def _person(ax: Axes, at: Point, height: float, infrared: bool, name: str = "") 
     ground, head, top, legs = ("#333333", "#EEEEEE", "#BBBBBB", "#888888")
     if not infrared:
         ground, head, top, legs = "#EAF4FB", "#C99A76", PALETTE[5], "#34495E"
-    frame = {"facecolor": ground, "edgecolor": _SIDES[infrared][0], "linewidth": 1.6}
+    frame: dict[str, Any] = {"facecolor": ground, "edgecolor": _SIDES[infrared][0], "linewidth": 1.6}
     ax.add_patch(Rectangle((x - 2.7 * unit, y - 5 * unit), 5.4 * unit, 10 * unit, zorder=3, **frame))
     ax.add_patch(Circle((x, y + 3.4 * unit), 0.95 * unit, facecolor=head, zorder=3))
     for left, bottom, width, tall, colour in (
@@ -120,11 +121,11 @@ def centre_constraints() -> Figure:
         centres, rival = {side: cloud.mean(0) for side, cloud in points.items()}, np.array([left + 4.3, 1.15])
         label(ax, (left + 2.35, 4.1), title, fontsize=11)
         for side, (colour, marker) in _SIDES.items():
-            ax.scatter(*points[side].T, s=55, marker=marker, color=colour, zorder=4)
-            ax.scatter(*centres[side], s=330, marker="*", color=colour, edgecolors=INK, zorder=5)
+            dots(ax, points[side], s=55, marker=marker, color=colour, zorder=4)
+            dots(ax, centres[side], s=330, marker="*", color=colour, edgecolors=INK, zorder=5)
             for point in points[side] if crossed else [centres[side]]:
                 _between(ax, point, centres[not side], colour=colour if crossed else INK)
-        ax.scatter(*rival, s=330, marker="*", color="white", edgecolors=MUTED)
+        dots(ax, rival, s=330, marker="*", color="white", edgecolors=MUTED)
         label(ax, (rival[0], rival[1] + 0.45), "someone else's\ncentre", fontsize=8.5, color=MUTED)
         stray = points[False][-1]
         if crossed:

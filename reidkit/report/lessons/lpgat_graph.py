@@ -13,7 +13,7 @@ from torch.nn import functional as F
 
 from reidkit.evaluation import Runs
 from reidkit.losses.graph import attention, context
-from reidkit.report.lessons.drawing import canvas, label
+from reidkit.report.lessons.drawing import canvas, dots, label
 from reidkit.report.plots.runs import by_label
 from reidkit.report.style import INK, MARKERS, MUTED, RIGHT, WRONG, Panels, line_style, panels, plain
 from reidkit.report.widgets import Live
@@ -65,8 +65,8 @@ def node_clouds(nodes: Tensor, same: Tensor, axes: Panels = None) -> Figure:
     """Two-dimensional `nodes` (..., 2), signed and absolute. `same` (...) marks the matches."""
     figure, axs = panels(axes, 2, (4, 3.7))
     for ax, title, points in zip(axs, ("Signed: g", "Absolute: |g|"), (nodes, nodes.abs()), strict=True):
-        ax.scatter(*points.detach()[~same].numpy().T, s=14, marker="x", linewidths=0.8, color=WRONG, label="two people")
-        ax.scatter(*points.detach()[same].numpy().T, s=12, color=RIGHT, label="one person")
+        dots(ax, points.detach()[~same].numpy(), s=14, marker="x", linewidths=0.8, color=WRONG, label="two people")
+        dots(ax, points.detach()[same].numpy(), s=12, color=RIGHT, label="one person")
         ax.set(title=title, xlabel="First coordinate", ylabel="Second coordinate")
     figure.legend(*axs[0].get_legend_handles_labels(), loc="outside upper center", ncols=2)
     return figure
