@@ -30,6 +30,8 @@ SHORT_CMINFONET = {
     "demo": {"search_epochs": 2, "gate_rate": 0.01, "steps_per_epoch": 20},  # its batch is half the others' size
     "paper": {},
 }
+# Tables mark every change to a preset but these, which the papers' own rows vary or which have columns of their own.
+UNMARKED = ("contextual", "saliency", "consensus", "main", "auxiliary", "similarity", "seed", "splits")
 
 CMINFONET_RECIPE = Recipe(
     images_per_person=4,  # paper
@@ -101,5 +103,4 @@ def scaled(full: Experiment, **changes: Any) -> Experiment:
     if not len(data.train):
         raise ReidkitError(f"{data.label} has no training images. Train on market, then pass data= to evaluate.")
     small = full.vary(**SCALED[full.scale] | changes, splits=data.splits if full.scale == "paper" else data.splits[:2])
-    marked = {*dict(small.recipe), *dict(small.testing), "backbone", "last_stride", "search_epochs", "gate_rate"}
-    return replace(small, preset={name: v for name, v in small.settings.items() if name in marked - {"seed"}})
+    return replace(small, preset={name: v for name, v in small.settings.items() if name not in UNMARKED})

@@ -55,7 +55,6 @@ def run_kernel(notebook: Collected, copy: Path) -> None:
                     copy,
                     notebook.parameters,
                     progress_bar=False,
-                    request_save_on_cell_execute=False,
                     extra_arguments=["--log-level=ERROR"],
                 )
             return

@@ -34,14 +34,11 @@ class Row(NamedTuple):
 
 def read_rows(file: Path) -> tuple[list[Row], list[str]]:
     """The rows that make sense, and what is wrong with the others."""
-    if file.is_file() and file.stat().st_size > MAX_MEGABYTES * 10**6:
-        raise ReidkitError(f"{file} is larger than {MAX_MEGABYTES} MB. List fewer images.")
-    header, records = _below_header(file)
+    header, records = below_header(file, REQUIRED, optional=("split",))
     rows, problems = [], []
     for line, cells in records:
         try:
-            if any(cells) and [cell.lower() for cell in cells] != header:  # joined files repeat their header
-                rows.append(_row(line, header, cells))
+            rows.append(_row(line, header, cells))
         except ReidkitError as error:
             problems.append(f"Line {line}: {error}")
     if not rows and not problems:
@@ -60,24 +57,33 @@ def number(text: str) -> int:
     return FIRST_NAMED + int(hashlib.sha256(plain.encode()).hexdigest()[:12], 16)
 
 
-def _below_header(file: Path) -> tuple[list[str], Iterator[tuple[int, list[str]]]]:
-    """The header is the first row with the required names, and the separator is the one that reveals it."""
+def below_header(
+    file: Path, required: tuple[str, ...], optional: tuple[str, ...] = ()
+) -> tuple[list[str], Iterator[tuple[int, list[str]]]]:
+    """The header, and the filled rows under it with their line numbers.
+
+    The header is the first row with the required names, and the separator is the one that reveals it.
+    """
+    if file.is_file() and file.stat().st_size > MAX_MEGABYTES * 10**6:
+        raise ReidkitError(f"{file} is larger than {MAX_MEGABYTES} MB. List fewer rows.")
     text = read_text(file)
     nearest: list[str] = []
     for separator in ",;\t|":
         records = _records(file, text, separator)
         for _, (line, cells) in zip(range(20), records, strict=False):
             header = [cell.lower() for cell in cells]
-            if set(REQUIRED) <= set(header):
-                if repeated := [name for name in (*REQUIRED, "split") if header.count(name) > 1]:
+            if set(required) <= set(header):
+                if repeated := [name for name in (*required, *optional) if header.count(name) > 1]:
                     raise ReidkitError(f"Line {line} of {file} has two columns called {repeated[0]!r}. Keep one.")
-                if "split" not in header and (near := get_close_matches("split", header, 1, cutoff=0.8)):
-                    raise ReidkitError(f"Line {line} of {file} has a column {near[0]!r}. Did you mean 'split'?")
-                return header, records
-            nearest = max(nearest, header, key=lambda names: (len({*REQUIRED} & {*names}), bool(names)))
-    missing = [name for name in REQUIRED if name not in nearest]
+                for name in set(optional) - set(header):
+                    if near := get_close_matches(name, header, 1, cutoff=0.8):
+                        raise ReidkitError(f"Line {line} of {file} has a column {near[0]!r}. Did you mean {name!r}?")
+                # Joined files repeat their header.
+                return header, ((n, row) for n, row in records if any(row) and [c.lower() for c in row] != header)
+            nearest = max(nearest, header, key=lambda names: (len({*required} & {*names}), bool(names)))
+    missing = [name for name in required if name not in nearest]
     raise ReidkitError(
-        f"{file} needs a header row with {', '.join(REQUIRED)} and optionally split. "
+        f"{file} needs a header row with {' and optionally '.join([', '.join(required), *optional])}. "
         f"The nearest row, {', '.join(nearest)[:200]!r}, lacks {', '.join(missing)}."
     )
 

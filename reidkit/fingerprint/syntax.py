@@ -22,6 +22,9 @@ class Syntax:
     imports: tuple[ast.Import | ast.ImportFrom, ...]
 
 
+carried: dict[CodeType, Syntax] = {}  # in a worker: what its parent found for the functions that it sent
+
+
 class Essentials(ast.NodeTransformer):
     """Drops docstrings, annotations and the wording of errors. Comments and layout never reach the tree."""
 

@@ -20,7 +20,7 @@ from pydantic import BaseModel
 
 from reidkit.errors import ReidkitError
 from reidkit.fingerprint.libraries import library
-from reidkit.fingerprint.syntax import Syntax, syntax_of
+from reidkit.fingerprint.syntax import Syntax, carried, syntax_of
 
 LITERALS = (type(None), type(...), bool, int, float, complex, str, bytes, range, slice, re.Pattern, torch.dtype)
 MODULE_INTERNALS = {name for name in vars(torch.nn.Module()) if name.startswith("_")}
@@ -31,8 +31,8 @@ OPAQUE_ATTRIBUTES = re.compile(r"environ|getenv|argv|import_module|open|load(txt
 @dataclasses.dataclass(frozen=True)
 class Fingerprint:
     digest: str
-    sources: dict[str, str]  # the syntax of each function reached, by qualified name
-    cells: frozenset[str]  # the file names of those that live in `__main__`
+    sources: dict[str, str]  # the text of each function reached, by qualified name
+    syntaxes: dict[types.CodeType, Syntax]  # the same by code object, for a process that has no notebook cells
 
 
 def digest_of(description: object) -> str:
@@ -43,7 +43,7 @@ def fingerprint(value: object, *others: object) -> Fingerprint:
     """A digest that changes when `value`, `others` or anything they use changes. Only `value` may own weights."""
     walk = Walk(value)
     digest = digest_of([walk.describe(item, getattr(item, "__name__", "an option")) for item in (value, *others)])
-    return Fingerprint(digest, walk.sources, frozenset(walk.cells))
+    return Fingerprint(digest, walk.sources, walk.syntaxes)
 
 
 def refuse(where: str, what: str, way_out: str = "") -> NoReturn:
@@ -66,12 +66,18 @@ def local_imports(function: types.FunctionType, syntax: Syntax) -> dict[str, obj
     return bound
 
 
+def is_generated(method: types.FunctionType) -> bool:
+    """True for what `dataclass` and `NamedTuple` write, which follows from the fields."""
+    in_named_tuple = method.__globals__.get("__name__", "").startswith("namedtuple_")
+    return in_named_tuple or method.__code__.co_qualname.startswith("__create_fn__")
+
+
 class Walk:
     def __init__(self, root: object) -> None:
         self.owned = {id(weight) for weight in root.parameters()} if isinstance(root, torch.nn.Module) else set()
         self.seen: dict[int, tuple[object, str]] = {}
         self.sources: dict[str, str] = {}
-        self.cells: set[str] = set()
+        self.syntaxes: dict[types.CodeType, Syntax] = {}
 
     def describe(self, value: Any, where: str) -> str:
         if type(value) in LITERALS:
@@ -151,20 +157,21 @@ class Walk:
     def klass(self, cls: type) -> object:
         members = {}
         for name, member in vars(cls).items():
-            generated = inspect.isfunction(member) and inspect.unwrap(member).__code__.co_filename == "<string>"
-            written = inspect.isfunction(getattr(member, "__func__", member)) and not name.startswith("__annotate")
+            method = getattr(member, "__func__", member)
+            written = inspect.isfunction(method) and not name.startswith("__annotate")
+            generated = written and is_generated(inspect.unwrap(method))
             bookkeeping = name.startswith(("__", "_abc_")) and not written
-            if not (generated or bookkeeping or (inspect.isdatadescriptor(member) and not isinstance(member, property))):
+            if not (
+                generated or bookkeeping or (inspect.isdatadescriptor(member) and not isinstance(member, property))
+            ):
                 members[name] = self.describe(member, f"{cls.__name__}.{name}")
         fields = [field.name for field in dataclasses.fields(cls)] if dataclasses.is_dataclass(cls) else []
         return [self.each(cls.__name__, *cls.__bases__), members, fields]
 
     def function(self, function: types.FunctionType) -> object:
         code, module = function.__code__, function.__globals__.get("__name__") or "__main__"
-        syntax = syntax_of(code.co_filename, code)
+        syntax = self.syntaxes[code] = carried.get(code) or syntax_of(code.co_filename, code)
         self.sources[f"{module}.{code.co_qualname}"] = syntax.text
-        if module == "__main__":
-            self.cells.add(code.co_filename)
         scope = {name: function.__globals__[name] for name in syntax.global_names & function.__globals__.keys()}
         scope |= {
             name: cell.cell_contents for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True)

@@ -44,7 +44,7 @@ class Notebook:
             return outline(name)
         dataset = load_data(chosen, path, scale=self.scale)
         dataset = dataset.held_out() if self.held_out else dataset
-        dataset.trials(dataset.protocols[0], self.draw, self.permutations)  # a bad draw stops here, before training
+        dataset.trials(dataset.protocols[0], **self.galleries(dataset))  # a bad draw stops here, before training
         if dataset.label not in self.labels:
             self.labels.append(dataset.label)
         return dataset
@@ -54,7 +54,12 @@ class Notebook:
         dataset = scored_set(labelled_runs(runs)[0][1], data)
         stands_in = dataset.is_held_out or dataset.name not in PAPERS_SETS
         chosen = None if stands_in and not set(protocols) <= set(dataset.protocols) else protocols
-        return evaluate(runs, chosen, data=data, draw=self.draw, permutations=self.permutations)
+        return evaluate(runs, chosen, data=data, **self.galleries(dataset))
+
+    def galleries(self, dataset: Dataset) -> dict[str, Any]:
+        """The draw is for SYSU-MM01, or for what stands in for it, and not for a notebook's other sets."""
+        other_set = dataset.name in PAPERS_SETS and dataset.name != "sysu"
+        return {} if other_set else {"draw": self.draw, "permutations": self.permutations}
 
     def stem(self, kind: str, suffix: str = "") -> Path:
         """outputs/<kind>/<scale>/<data>/<name>[_suffix], without an extension."""

@@ -1,6 +1,5 @@
-"""A job packed for another process, with the cells that define its losses."""
+"""A job packed for another process, losses defined in cells included."""
 
-import linecache
 import sys
 import time
 from dataclasses import dataclass
@@ -10,6 +9,7 @@ import cloudpickle
 
 from reidkit.embedding import embed
 from reidkit.errors import ReidkitError
+from reidkit.fingerprint.syntax import carried
 from reidkit.running.jobs import execute
 from reidkit.store import Run
 from reidkit.training.job import Job
@@ -22,19 +22,18 @@ class Parcel:
     """Calling it trains the job, and embeds its test images while the GPU is at hand."""
 
     content: bytes
-    cells: dict[str, list[str]]
     import_path: list[str]
     acceleration: str
 
     @classmethod
     def of(cls, job: Job, acceleration: str) -> "Parcel":
-        cells = {name: linecache.getlines(name) for code in job.code.values() for name in code.cells}
-        return cls(cloudpickle.dumps(job), cells, list(sys.path), acceleration)
+        return cls(cloudpickle.dumps(job), list(sys.path), acceleration)
 
     def __call__(self) -> None:
         sys.path.extend(folder for folder in self.import_path if folder not in sys.path)
-        linecache.cache.update({name: (0, None, lines, name) for name, lines in self.cells.items()})
         job: Job = cloudpickle.loads(self.content)
+        for code in job.code.values():
+            carried.update(code.syntaxes)
         if Job.of(job.experiment, job.runs_folder).key != job.key:
             raise ReidkitError("The code or the images changed after this run was queued. Train again.")
         reported = time.monotonic()

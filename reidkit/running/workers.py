@@ -19,10 +19,10 @@ LIVES = 3  # how often a job's worker may die before the job counts as failed
 IDLE_SECONDS = 60  # a worker that outlives its parent exits after this long
 
 
-def gpu_environments(gpus: str | int | Sequence[int], available: int | None = None) -> list[Environment]:
+def gpu_environments(gpus: str | int | Sequence[int]) -> list[Environment]:
     """GPU numbers count within an inherited CUDA_VISIBLE_DEVICES, as torch's do."""
     names = [name.strip() for name in str(gpus).split(",")] if isinstance(gpus, str | int) else list(map(str, gpus))
-    count = torch.cuda.device_count() if available is None else available
+    count = torch.cuda.device_count()
     if not names or len(set(names)) < len(names) or set(names) - set(map(str, range(count))):
         raise ReidkitError(
             f"Expected distinct GPU numbers, such as 0,1, below the {count} visible here. Found {gpus!r}."

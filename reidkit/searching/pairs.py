@@ -4,14 +4,12 @@ import os
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from reidkit.data.folders import read_text
-from reidkit.data.spreadsheet import MAX_MEGABYTES, _records
+from reidkit.data.spreadsheet import below_header
 from reidkit.errors import ReidkitError
 from reidkit.searching.crops import Crops
 
@@ -71,7 +69,9 @@ def read_pairs(file: Path, queries: Crops, gallery: Crops) -> Pairs:
     find_query, find_match = Finder(queries, "query", file.parent), Finder(gallery, "gallery", file.parent)
     labels: dict[tuple[int, int], tuple[bool, int]] = {}
     problems = []
-    for line, values in _rows(file):
+    header, records = below_header(file, COLUMNS)
+    for line, cells in records:
+        values = dict(zip(header, cells, strict=False))
         try:
             if any(re.search(r"\n.*\.(jpe?g|png|bmp|tiff?|webp)\b", cell, re.IGNORECASE) for cell in values.values()):
                 raise ReidkitError("a quote opens here and takes in the rows below. Close it or remove it.")
@@ -94,20 +94,3 @@ def read_pairs(file: Path, queries: Crops, gallery: Crops) -> Pairs:
         raise ReidkitError("\n".join([f"{file} cannot be used as labelled pairs.", *problems[:PROBLEMS_SHOWN], *more]))
     query, match = np.array(list(labels), int).reshape(-1, 2).T
     return Pairs(query, match, np.array([same for same, _ in labels.values()], bool))
-
-
-def _rows(file: Path) -> Iterator[tuple[int, dict[str, str]]]:
-    """The filled rows under the header, which is the first row that any separator splits into the three names."""
-    if file.is_file() and file.stat().st_size > MAX_MEGABYTES * 10**6:
-        raise ReidkitError(f"{file} is larger than {MAX_MEGABYTES} MB. List fewer pairs.")
-    text = read_text(file)
-    for separator in ",;\t|":
-        records = _records(file, text, separator)
-        for _, (line, cells) in zip(range(20), records, strict=False):
-            header = [cell.lower() for cell in cells]
-            if repeated := set(COLUMNS) <= set(header) and [name for name in COLUMNS if header.count(name) > 1]:
-                raise ReidkitError(f"Line {line} of {file} has two columns called {repeated[0]!r}. Keep one.")
-            if set(COLUMNS) <= set(header):
-                filled = ((n, row) for n, row in records if any(row) and [cell.lower() for cell in row] != header)
-                return ((n, dict(zip(header, row, strict=False))) for n, row in filled)
-    raise ReidkitError(f"{file} needs a header row with {', '.join(COLUMNS)}, but starts {text[:80]!r}.")

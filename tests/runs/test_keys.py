@@ -20,6 +20,18 @@ def spread(x):
 def gap(features):
     return (MARGIN - spread(features.embedding)).square()
 """
+SETTINGS = """
+import enum, typing
+
+class Knobs(typing.NamedTuple):
+    k: int = 1
+
+class Mode(enum.Enum):
+    SOFT = 2
+
+def gap(features):
+    return features.embedding.mean() * Knobs().k * Mode.SOFT.value
+"""
 MODULE = """
 import dataclasses
 
@@ -65,6 +77,8 @@ def key_with(cell, lpgat, key_of):
         (MODULE, "SCALE = 1.0", "SCALE = 2.0"),
         (MODULE, "0.5", "0.6"),
         (MODULE, "randn", "zeros"),
+        (SETTINGS, "k: int = 1", "k: int = 3"),
+        (SETTINGS, "SOFT = 2", "SOFT = 4"),
         ("def make(k):\n    return lambda f: k * f.embedding.mean()\ngap = make(1)", "make(1)", "make(2)"),
         ("T = {'a': [torch.ones(2)]}\ndef gap(f):\n    return f.embedding.mean() * T['a'][0].sum()", "ones", "zeros"),
         ("K = 1\ndef h(x, k=K):\n    return x * k\ndef gap(f):\n    return h(f.embedding).mean()", "K = 1", "K = 2"),

@@ -125,7 +125,7 @@ def test_mistakes_are_named(change, message, lpgat):
 def test_changes_leave_the_original_alone_and_are_marked(lpgat):
     before = lpgat.settings
     changed = lpgat.vary(seed=4, epochs=7, random_erasing="true", beta=3).without("c3l")
-    assert lpgat.settings == before and changed.switches == "random erasing, epochs=7"
+    assert lpgat.settings == before and changed.switches == "random erasing, epochs=7, beta=3.0"
 
 
 def test_an_option_that_two_losses_share_goes_by_both_names(lpgat):
