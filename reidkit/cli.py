@@ -1,6 +1,7 @@
 """The `reidkit` command. Each command imports what it needs when it runs, so that `--help` answers at once."""
 
 import json
+import os
 import signal
 import sys
 from argparse import ArgumentParser, Namespace
@@ -26,6 +27,8 @@ def reproduce(options: Namespace) -> None:
     if len(dict(given)) < len(given):
         raise ReidkitError("A parameter was given twice. Give each once, and several values as a list: '[1, 2]'.")
     placement = Placement(options.gpus, options.workers, options.slurm, options.accelerate)
+    if options.gpus:  # planning and scoring keep to the first chosen GPU too
+        os.environ["CUDA_VISIBLE_DEVICES"] = placement.environments[0]["CUDA_VISIBLE_DEVICES"]
     failures = batch.reproduce(
         options.names, dict(given), placement, options.dry_run, not options.no_wait, options.reuse_other_code
     )
@@ -52,7 +55,7 @@ def score(options: Namespace) -> None:
     else:
         print("{dataset}, {protocol}, {draw} draw, trials: {trials}".format(**scores) + ", re-ranked" * options.rerank)
         print("Queries scored: {scored}, dropped: {dropped}".format(**scores))
-        print("  ".join(f"{name} {scores[name]:.2f}" for name in ("R1", "R3", "R5", "R10", "R20", "mAP", "mINP")))
+        print("  ".join(f"{name} {value:.2f}" for name, value in scores.items() if type(value) is float))
     if scores["note"]:
         print(scores["note"], file=sys.stderr if options.json else sys.stdout)
 

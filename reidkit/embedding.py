@@ -1,5 +1,6 @@
 """A finished run's features. An image's embedding depends on that image and its modality alone, in float32."""
 
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from zipfile import BadZipFile
@@ -37,11 +38,22 @@ def network_part(run: Run) -> Part:
     return Part.of(getattr(models, stored["name"]), NETWORK_INPUTS, stored["options"])
 
 
+def network_changed(run: Run) -> bool:
+    return not code_of(network_part(run)).digest.startswith(run.record["code"]["network"])
+
+
+def checked_part(run: Run) -> Part:
+    if network_changed(run) and not run.other_code:
+        message = f"The network's code has changed since run {run.key} was trained"
+        if run.experiment:
+            raise ReidkitError(f"{message}. Call rk.train again.")
+        warnings.warn(f"{message}, so its features may differ from those that it was trained to give.", stacklevel=2)
+    return network_part(run)
+
+
 def load_network(run: Run) -> nn.Module:
     """The trained network, in eval mode on the default device. Every weight must be in the run."""
-    part = network_part(run)
-    if run.experiment and not run.other_code and not code_of(part).digest.startswith(run.record["code"]["network"]):
-        raise ReidkitError(f"The network's code has changed since run {run.key} was trained. Call rk.train again.")
+    part = checked_part(run)
     with torch.random.fork_rng([]):
         network = part.build(people=len(run.record["training_people"]), image_size=run.image_size, pretrained=None)
     assert isinstance(network, nn.Module)
@@ -109,7 +121,7 @@ def activation_maps(source: Run | nn.Module, pixels: np.ndarray, infrared: np.nd
 
 def embed(run: Run, images: data.Images, flip: bool = False) -> np.ndarray:
     """float32 (N, D). Each image is embedded once: the result is kept in the run's folder."""
-    code = [fingerprint(forward_batches, gathered, prepare).digest, code_of(network_part(run)).digest]
+    code = [fingerprint(forward_batches, gathered, prepare).digest, code_of(checked_part(run)).digest]
     path = run.folder / "features" / f"{digest_of([data.digest(images), flip, code])[:16]}.npz"
     with suppress(OSError, ValueError, EOFError, BadZipFile), np.load(path) as stored:
         return stored["features"]

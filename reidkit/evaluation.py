@@ -9,7 +9,7 @@ import pandas as pd
 
 from reidkit.data import Dataset
 from reidkit.data.dataset import CUSTOM
-from reidkit.embedding import embed
+from reidkit.embedding import embed, network_changed
 from reidkit.errors import ReidkitError
 from reidkit.experiment.recipe import Testing
 from reidkit.scoring import score_protocol
@@ -50,7 +50,10 @@ def scored_set(run: Run, data: Dataset | None) -> Dataset:
 def context(run: Run, data: Dataset) -> dict[str, Any]:
     """What a table must say about a score."""
     experiment, record = run.experiment, run.record
-    switches = [experiment.switches if experiment else record["switches"], "other code" if run.other_code else ""]
+    switches = [
+        experiment.switches if experiment else record["switches"],
+        "other code" * (run.other_code or network_changed(run)),
+    ]
     return {
         "run": run.key,
         "dataset": data.name,

@@ -31,7 +31,7 @@ SHORT_CMINFONET = {
     "paper": {},
 }
 # Tables mark every change to a preset but these, which the papers' own rows vary or which have columns of their own.
-UNMARKED = ("contextual", "saliency", "consensus", "main", "auxiliary", "similarity", "seed", "splits")
+UNMARKED = ("graph.contextual", "saliency", "consensus", "main", "auxiliary", "ml.similarity", "seed", "splits")
 
 CMINFONET_RECIPE = Recipe(
     images_per_person=4,  # paper
@@ -102,5 +102,6 @@ def scaled(full: Experiment, **changes: Any) -> Experiment:
         raise ReidkitError(f"Paper scale needs the real data set, not generated people. {how_to_obtain(data.name)}")
     if not len(data.train):
         raise ReidkitError(f"{data.label} has no training images. Train on market, then pass data= to evaluate.")
-    small = full.vary(**SCALED[full.scale] | changes, splits=data.splits if full.scale == "paper" else data.splits[:2])
-    return replace(small, preset={name: v for name, v in small.settings.items() if name not in UNMARKED})
+    splits = data.splits if full.scale == "paper" else data.splits[:2]
+    small = full.vary(**SCALED[full.scale] | changes, splits=splits if data.split == splits[0] else [data.split])
+    return replace(small, preset={name: v for name, v in small.markable().items() if name not in UNMARKED})

@@ -26,6 +26,7 @@ class Collected:
     parameters: dict[str, Any]  # converted, and only those that this notebook has
     jobs: dict[str, list[Job]]
     executed: Path  # where its executed copy goes, without an extension
+    ignores_data: bool  # it loads data, but none of what its `data` parameter names
 
 
 def tagged(path: Path, *tags: str) -> list[str]:
@@ -63,4 +64,5 @@ def collect(name: str, path: Path, given: Mapping[str, Any], dry_run: bool = Fal
             f'{path.name} needs `nb = rk.Notebook("{name}", globals())` in a cell tagged `setup`, so that its results '
             "are filed under its own name."
         )
-    return Collected(path, parameters, jobs_of(namespace.get("rows", {})), context.stem("executed"))
+    ignores_data = bool(context.sources and context.labels and not context.entries_used)
+    return Collected(path, parameters, jobs_of(namespace.get("rows", {})), context.stem("executed"), ignores_data)

@@ -16,8 +16,8 @@ from reidkit.batch.index import write_index
 from reidkit.batch.library import select
 from reidkit.batch.summary import describe_plan
 from reidkit.config import outputs_folder
-from reidkit.errors import unknown
-from reidkit.running.dispatch import Placement
+from reidkit.errors import ReidkitError, unknown
+from reidkit.running.dispatch import STORED_ONLY_VARIABLE, Placement
 from reidkit.running.jobs import REUSE_VARIABLE, Shelf, reason
 
 
@@ -83,6 +83,8 @@ def reproduce(
     notebooks, failures = collect_all(paths, parameters, dry_run)
     if not notebooks:
         return failures
+    if all(notebook.ignores_data for notebook in notebooks.values()):
+        raise ReidkitError(f"None of the chosen notebooks uses the data given: {parameters.get('data')}.")
     shelf = Shelf(reuse_other_code or None)
     print(describe_plan(notebooks, shelf, every_run=dry_run), flush=True)
     if dry_run:
@@ -95,7 +97,8 @@ def reproduce(
         print(f"Slurm has {len(missing)} jobs. No table is made yet: run this command again to pick up the results.")
         return failures
     broken_runs = placement.train(missing)
-    with mock.patch.dict(os.environ, {REUSE_VARIABLE: str(int(shelf.reuse))}):
+    for_kernels = {REUSE_VARIABLE: str(int(shelf.reuse)), STORED_ONLY_VARIABLE: str(int(placement.cluster is not None))}
+    with mock.patch.dict(os.environ, for_kernels):
         failures |= execute_all(notebooks, broken_runs)
     print(f"Results: {write_index(outputs_folder(), failures)}")
     return failures

@@ -40,5 +40,7 @@ def describe_plan(notebooks: Mapping[str, Collected], shelf: Shelf, every_run: b
     cost = (
         f"about {duration(left.minutes.sum())} on one {hardware(default_device())}, and {left.MB.sum() / 1000:.1f} GB"
     )
+    if left.minutes.isna().any():
+        lines.append("Runs with NaN minutes failed a trial step here, and are left out of the estimate.")
     lines.append("All are stored: nothing to train." if left.empty else f"To train: {len(left)}, in {cost} of disk.")
     return "\n".join(lines)

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import Annotated, Any
 
 from pydantic import Field, NonNegativeFloat
+from torch import nn
 
 from reidkit.config import Scale
 from reidkit.data import Dataset
@@ -32,6 +33,10 @@ class Term:
 
     @classmethod
     def of(cls, loss: Callable[..., Any], /, weight: float = 1.0, **options: Any) -> "Term":
+        if inspect.isclass(loss) and not issubclass(loss, nn.Module):
+            raise ReidkitError(
+                f"The class {loss.__name__} must derive from torch.nn.Module, so that a run can save it."
+            )
         own_weight = getattr(loss, "applies_own_weight", False)
         if own_weight and not inspect.isclass(loss):
             raise ReidkitError("This loss applies its own weight, so pass its class and not an instance.")
@@ -83,9 +88,18 @@ class Experiment:
     @property
     def switches(self) -> str:
         """Departures from the preset's recipe, in words."""
-        now = self.settings
-        changed = {name: now[name] for name, value in self.preset.items() if now.get(name, value) != value}
+        now, short = (
+            self.markable(),
+            {f"{loss}.{option}": name for name, (loss, option) in self._loss_options().items()},
+        )
+        changed = {short.get(name, name): now[name] for name, was in self.preset.items() if now.get(name, was) != was}
         return ", ".join(SWITCH_NAMES.get(name, f"{name}={value}") for name, value in changed.items())
+
+    def markable(self) -> dict[str, Any]:
+        """The settings under names that no added loss can change, with the network and the weights that it gets."""
+        options = {f"{loss}.{name}": v for loss, term in self.losses.items() for name, v in term.loss.options.items()}
+        weights = self.recipe.weights if "pretrained" in self.network.arguments else "its own"
+        return {"network": self.network.name} | self._other_settings() | options | {"weights": weights}
 
     def _other_settings(self) -> dict[str, Any]:
         weights = {f"{name}_weight": term.weight for name, term in self.losses.items()}

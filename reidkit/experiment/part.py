@@ -46,7 +46,10 @@ class Part:
         if isinstance(self.maker, nn.Module):
             return {}
         arguments = list(inspect.signature(self.maker, eval_str=True).parameters.values())
-        arguments = arguments if inspect.isclass(self.maker) else arguments[1:]  # a function's first is `features`
+        if not inspect.isclass(self.maker):
+            arguments = arguments[1:]  # the first is `features`
+        elif any(a.kind is a.VAR_KEYWORD for a in arguments):  # what **kwargs passes on to the parent class
+            arguments = [*Part(self.maker.__mro__[1], self.inputs).arguments.values(), *arguments]
         return {a.name: a for a in arguments if a.kind not in (a.VAR_POSITIONAL, a.VAR_KEYWORD)}
 
     def changed(self, changes: Mapping[str, Any]) -> "Part":

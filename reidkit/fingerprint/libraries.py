@@ -6,6 +6,7 @@ from functools import cache
 from importlib.metadata import packages_distributions, version
 from pathlib import Path
 
+STANDARD_LIBRARY = Path(sysconfig.get_path("stdlib")).resolve()
 # A run records these versions, but its key does not, so that upgrading torch does not discard every run.
 UNVERSIONED = {"torch", "torchvision", "numpy", "PIL", "pydantic"}
 
@@ -17,7 +18,7 @@ def library(module_name: str) -> str | None:
     if top in ("__main__", "reidkit"):
         return None
     file = getattr(sys.modules.get(top), "__file__", None)
-    if top in sys.stdlib_module_names and (not file or Path(file).is_relative_to(sysconfig.get_path("stdlib"))):
+    if top in sys.stdlib_module_names and (not file or Path(file).resolve().is_relative_to(STANDARD_LIBRARY)):
         return top
     if top in UNVERSIONED:
         return top

@@ -1,31 +1,27 @@
 """A walk from a function, class or module through everything that it reads. What cannot be pinned down is refused."""
 
-import ast
 import builtins
 import dataclasses
 import enum
 import functools
 import hashlib
-import importlib
 import inspect
 import json
 import logging
 import re
 import types
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 import torch
 from pydantic import BaseModel
 
-from reidkit.errors import ReidkitError
+from reidkit.fingerprint.inspection import field_defaults, is_generated, local_imports, outside_influence, refuse
 from reidkit.fingerprint.libraries import library
 from reidkit.fingerprint.syntax import Syntax, carried, syntax_of
 
 LITERALS = (type(None), type(...), bool, int, float, complex, str, bytes, range, slice, re.Pattern, torch.dtype)
 MODULE_INTERNALS = {name for name in vars(torch.nn.Module()) if name.startswith("_")}
-OPAQUE_BUILTINS = {"eval", "exec", "globals", "open", "input", "__import__"}
-OPAQUE_ATTRIBUTES = re.compile(r"environ|getenv|argv|import_module|open|load(txt|_file)?|from_?file|genfromtxt|read_.*")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -44,32 +40,6 @@ def fingerprint(value: object, *others: object) -> Fingerprint:
     walk = Walk(value)
     digest = digest_of([walk.describe(item, getattr(item, "__name__", "an option")) for item in (value, *others)])
     return Fingerprint(digest, walk.sources, walk.syntaxes)
-
-
-def refuse(where: str, what: str, way_out: str = "") -> NoReturn:
-    way_out = way_out or "Work out the value beforehand, and let the code read a number, text, list, dict or tensor."
-    raise ReidkitError(f"Cannot fingerprint {where}: {what}, so a change could go unnoticed. {way_out}")
-
-
-def local_imports(function: types.FunctionType, syntax: Syntax) -> dict[str, object]:
-    """What the import statements inside a function bind."""
-    bound: dict[str, object] = {}
-    for statement in syntax.imports:
-        for alias in statement.names:
-            if isinstance(statement, ast.ImportFrom):
-                module = __import__(statement.module or "", function.__globals__, None, [alias.name], statement.level)
-                bound[alias.asname or alias.name] = getattr(module, alias.name)
-            elif alias.asname:
-                bound[alias.asname] = importlib.import_module(alias.name)
-            else:
-                bound[alias.name.partition(".")[0]] = __import__(alias.name)
-    return bound
-
-
-def is_generated(method: types.FunctionType) -> bool:
-    """True for what `dataclass` and `NamedTuple` write, which follows from the fields."""
-    in_named_tuple = method.__globals__.get("__name__", "").startswith("namedtuple_")
-    return in_named_tuple or method.__code__.co_qualname.startswith("__create_fn__")
 
 
 class Walk:
@@ -165,8 +135,9 @@ class Walk:
                 generated or bookkeeping or (inspect.isdatadescriptor(member) and not isinstance(member, property))
             ):
                 members[name] = self.describe(member, f"{cls.__name__}.{name}")
-        fields = [field.name for field in dataclasses.fields(cls)] if dataclasses.is_dataclass(cls) else []
-        return [self.each(cls.__name__, *cls.__bases__), members, fields]
+        fields = dataclasses.fields(cls) if dataclasses.is_dataclass(cls) else ()
+        members |= {name: self.describe(value, f"{cls.__name__}.{name}") for name, value in field_defaults(cls).items()}
+        return [self.each(cls.__name__, *cls.__bases__), members, [field.name for field in fields]]
 
     def function(self, function: types.FunctionType) -> object:
         code, module = function.__code__, function.__globals__.get("__name__") or "__main__"
@@ -180,9 +151,10 @@ class Walk:
         reads = {}
         for name, *attributes in syntax.chains:
             where = f"{'.'.join([name, *attributes])}, which {code.co_qualname} uses"
-            opaque = name in OPAQUE_BUILTINS & syntax.global_names or any(map(OPAQUE_ATTRIBUTES.fullmatch, attributes))
-            if opaque and not module.startswith("reidkit."):
-                refuse(where, "it reads files, the environment or code chosen at run time")
+            if not module.startswith("reidkit.") and (
+                found := outside_influence(name, attributes, scope.get(name), syntax)
+            ):
+                refuse(where, *found)
             if name in scope:
                 value, path = scope[name], name
                 while attributes and inspect.ismodule(value) and not library(value.__name__):

@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
+import torch
 from IPython.display import display
 from matplotlib import pyplot as plt
 from matplotlib.figure import Figure
@@ -22,7 +23,8 @@ DRY_RUN = "__reidkit_dry_run__"  # set in the namespace when the notebook is onl
 class Notebook:
     """`Notebook("lpgat/table3_ablation", globals())` belongs in the cell after the parameters.
 
-    It refuses unknown parameters, converts the others in place and sets the plot style. What it saves is filed under
+    It refuses unknown parameters, converts the others in place, seeds torch and sets the plot style.
+    What it saves is filed under
     the scale, the data and `name`, so results from different data never overwrite each other.
     """
 
@@ -35,11 +37,14 @@ class Notebook:
         self.held_out = namespace.get("held_out", False)
         self.draw, self.permutations = namespace.get("draw", "community"), namespace.get("permutations") or None
         self.labels: list[str] = []
+        self.entries_used = False
         report.use_style()
+        torch.manual_seed(self.seeds[0])  # so that a module made in a cell has the same weights after a restart
 
     def load(self, name: str) -> Dataset:
         """The set `name`, or what the `data` parameter puts in its place."""
         chosen, path = source_for(name, self.sources)
+        self.entries_used |= chosen in self.sources
         if self.dry_run and self.scale == "paper" and chosen == name and not (path or location(name)):
             return outline(name)
         dataset = load_data(chosen, path, scale=self.scale)

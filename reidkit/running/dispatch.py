@@ -1,5 +1,7 @@
 """Loading, resuming or training the runs behind a table's rows."""
 
+import os
+import traceback
 from collections.abc import Sequence
 from functools import partial
 
@@ -15,6 +17,7 @@ from reidkit.store import Run
 from reidkit.training.acceleration import chosen_mode
 from reidkit.training.job import Job
 
+STORED_ONLY_VARIABLE = "REIDKIT_STORED_RUNS_ONLY"  # set for kernels on a login node
 Gpus = str | int | Sequence[int]
 
 
@@ -51,6 +54,15 @@ class Placement:
         return {key: ReidkitError(text) for key, text in reasons.items()}
 
 
+def without_locals(error: Exception) -> Exception:
+    """A traceback would keep the failed run's network and images on the GPU."""
+    cause: BaseException | None = error
+    while cause is not None:
+        traceback.clear_frames(cause.__traceback__)
+        cause = cause.__context__
+    return error
+
+
 def train_here(jobs: Sequence[Job], acceleration: str, progress: Progress) -> dict[str, Exception]:
     """Jobs that another process holds are left until last, and then waited for."""
     waiting, failures, patience = list(jobs), {}, 0
@@ -66,7 +78,7 @@ def train_here(jobs: Sequence[Job], acceleration: str, progress: Progress) -> di
                 progress.poll()
                 continue
             except Exception as error:
-                failures[job.key] = error
+                failures[job.key] = without_locals(error)
             waiting.remove(job)
         patience = 1
     return failures
@@ -90,6 +102,11 @@ def train(
     """
     placement, jobs, shelf = Placement(gpus, workers, slurm, accelerate), jobs_of(rows), Shelf(reuse_other_code)
     missing = shelf.to_train(job for row in jobs.values() for job in row)
+    if missing and os.environ.get(STORED_ONLY_VARIABLE) == "1":
+        raise ReidkitError(
+            "This notebook needs runs that were not sent to Slurm. Define them in `rows`, in a cell tagged `runs`, "
+            "and pass a module's class, not an instance with fresh weights."
+        )
     if failures := placement.train(missing, progress):
         labels = {j.key: label for label, row in jobs.items() for job in row for j in (job, job.search) if j}
         lines = [f"{labels[key]} ({key}): {reason(error)}" for key, error in failures.items()]

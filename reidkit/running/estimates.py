@@ -1,6 +1,7 @@
 """Time and disk for a job. Speed is measured on this device, once for each shape of step, and remembered."""
 
 import json
+import math
 import time
 from contextlib import suppress
 from statistics import median
@@ -47,7 +48,12 @@ def costs(job: Job) -> dict[str, float]:
     path = cache_folder() / "estimates" / f"{name}.json"
     with suppress(OSError, ValueError):
         return json.loads(path.read_text(encoding="utf-8"))
-    measured = measure(job, device)
+    try:
+        measured = measure(job, device)
+    except Exception:  # training will meet the same fault, and report it under the run's name
+        return dict.fromkeys(("step_seconds", "weight_bytes", "feature_bytes"), math.nan)
+    finally:
+        torch.cuda.empty_cache()
     write_text(path, json.dumps(measured))
     return measured
 

@@ -45,7 +45,7 @@ def plan_of(jobs: Mapping[str, list[Job]], shelf: Shelf) -> pd.DataFrame:
                     "state": "done" if run else job.folder.state,
                     "steps": job.steps,
                     "minutes": round(seconds_left(job) / 60, 2) if costed else 0.0,
-                    "MB": round(disk_bytes(job) / 1e6) if costed else 0,
+                    "MB": round(disk_bytes(job) / 1e6, 1) if costed else 0.0,
                     "run": run.key if run else job.key,
                     "note": note(job, shelf),
                 }

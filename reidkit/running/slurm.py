@@ -64,7 +64,8 @@ def queued() -> dict[str, str]:
 
 def time_limit(job: Job, cluster: Cluster) -> int:
     """Minutes: twice the plan's estimate, within the cluster's limit. A job that needs more is requeued."""
-    return min(cluster.max_minutes, START_UP_MINUTES + math.ceil(2 * seconds_left(job) / 60))
+    minutes = START_UP_MINUTES + 2 * seconds_left(job) / 60
+    return math.ceil(minutes) if minutes < cluster.max_minutes else cluster.max_minutes
 
 
 def submit(jobs: Sequence[Job], cluster: Cluster, acceleration: str) -> None:

@@ -5,6 +5,7 @@ import json
 import pickle
 import zipfile
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -64,7 +65,8 @@ class RunFolder:
             return 0
 
     def note_steps(self, steps: int) -> None:
-        write_text(self.progress, str(steps))
+        with suppress(ReidkitError):  # only the bar needs it, and Windows refuses while another process reads it
+            write_text(self.progress, str(steps))
 
     def clear_leftovers(self) -> None:
         for path in (*self.path.glob(".partial-*"), self.failure):

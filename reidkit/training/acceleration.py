@@ -13,7 +13,7 @@ from torch import Tensor
 
 from reidkit.errors import unknown
 from reidkit.training.loop import Batch, Trainer
-from reidkit.training.state import counters, restore, state_of
+from reidkit.training.state import restore, state_of, storable_attributes
 
 Step = Callable[[Batch, int], Tensor]
 MODES = ("none", "compile", "graph", "compile+graph")
@@ -37,12 +37,17 @@ def compiled(trainer: Trainer, batch: Batch) -> Step:
     return trainer.step
 
 
+def refuse_tensor(_: Tensor) -> None:
+    raise RuntimeError("a module holds a tensor that is neither a parameter nor a buffer")
+
+
 def graphed(trainer: Trainer, batch: Batch) -> Step:
     if trainer.device.type != "cuda":
         raise RuntimeError("there is no CUDA device")
 
     def python_state() -> object:
-        return counters(trainer), [tensor.data_ptr() for tensor in trainer.model.state_dict().values()]
+        addresses = [tensor.data_ptr() for tensor in trainer.model.state_dict().values()]
+        return storable_attributes(trainer, refuse_tensor), addresses, torch.get_rng_state().tolist()
 
     inputs, before = (batch[0].clone(), batch[1].clone(), batch[2].clone()), python_state()
     side = torch.cuda.Stream()
@@ -53,12 +58,12 @@ def graphed(trainer: Trainer, batch: Batch) -> Step:
             for _ in range(3):
                 trainer.step(inputs, None)
                 if python_state() != before:
-                    raise RuntimeError("a module changes Python attributes at each step, which a replay would miss")
+                    raise RuntimeError("a module changes attributes or draws on the host, which a replay would miss")
     finally:
         torch.cuda.set_sync_debug_mode("default")
         torch.cuda.current_stream().wait_stream(side)
     graph = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph):
+    with torch.cuda.stream(side), torch.cuda.graph(graph):  # the outer one restores the stream if capture fails
         log = trainer.step(inputs, None)
 
     def replay(batch: Batch, number: int) -> Tensor:

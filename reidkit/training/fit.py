@@ -17,11 +17,12 @@ from reidkit.models.weights import pretrained_weights
 from reidkit.store import Run
 from reidkit.training.acceleration import accelerated_step
 from reidkit.training.device import PixelSource, choose_precision, default_device, hardware, training_on
-from reidkit.training.health import check_finite, has_collapsed
+from reidkit.training.health import check_finite, check_no_hidden_state, has_collapsed
 from reidkit.training.job import Job, initial_weights
 from reidkit.training.loop import Trainer
 from reidkit.training.optimiser import rate_at
-from reidkit.training.state import restore, state_of
+from reidkit.training.sampling import torch_seed
+from reidkit.training.state import other_attributes, restore, state_of
 
 QUICK_SAVE_SECONDS = 0.5  # storage this fast gets a checkpoint after every epoch
 SAVE_SHARE = 0.05  # on slower storage, checkpoints take at most this share of the time
@@ -50,6 +51,7 @@ def fit(job: Job, acceleration: str, on_step: Callable[[int], None]) -> None:
     device, started = default_device(), time.monotonic()
     with training_on(device):
         trainer = trainer_for(job, device)
+        fixed_attributes = other_attributes(trainer)
         step, speed_ups = accelerated_step(trainer, acceleration if job.kind == "run" else "none")
         progress: dict[str, Any] = {"logs": [], "seconds": 0.0, "resumed_at": []}
         if checkpoint := job.folder.read_checkpoint():
@@ -59,11 +61,13 @@ def fit(job: Job, acceleration: str, on_step: Callable[[int], None]) -> None:
         saved, save_cost, epochs = time.monotonic(), 0.0, job.experiment.recipe.epochs
         for epoch in range(len(progress["logs"]), epochs):
             rows = []
+            torch.default_generator.manual_seed(torch_seed(trainer.recipe.seed, "draws on the host", epoch))
             for log in trainer.epoch(epoch, step):
                 rows.append(log)
                 on_step(epoch * trainer.steps_per_epoch + len(rows))
             progress["logs"].append(torch.stack(rows).cpu())
             check_finite(trainer, epoch, progress["logs"][-1])
+            check_no_hidden_state(job, trainer, fixed_attributes)
             progress["seconds"] = time.monotonic() - started
             if epoch + 1 < epochs and checkpoint_due(time.monotonic() - saved, save_cost):
                 before = time.monotonic()

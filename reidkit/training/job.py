@@ -34,6 +34,11 @@ def code_of(part: Part) -> Fingerprint:
     return fingerprint(part.maker, sorted(item for item in part.options.items() if type(item[1]) not in simple))
 
 
+def code_of_parts(experiment: Experiment) -> dict[str, Fingerprint]:
+    losses = {f"loss {name}": code_of(term.loss) for name, term in experiment.active_losses.items()}
+    return {"network": code_of(experiment.network)} | losses
+
+
 def initial_weights(experiment: Experiment) -> tuple[str, str]:
     """The source of the backbone's weights, and the backbone's name."""
     if "pretrained" not in experiment.network.arguments:
@@ -65,11 +70,8 @@ class Job:
             "search": search and search.settings,
             "images": images_digest,
         }
-        parts = {"network": experiment.network} | {f"loss {name}": term.loss for name, term in losses.items()}
-        code = {name: code_of(part) for name, part in parts.items()}
-        return cls(
-            experiment, settings, code | {"loop": fingerprint(Trainer, Part.build, prepare)}, search, runs_folder
-        )
+        code = code_of_parts(experiment) | {"loop": fingerprint(Trainer, Part.build, prepare)}
+        return cls(experiment, settings, code, search, runs_folder)
 
     @cached_property
     def settings_key(self) -> str:

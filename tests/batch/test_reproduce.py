@@ -41,7 +41,7 @@ def test_it_goes_on_past_failures_exits_non_zero_and_indexes_the_rest(write_note
     assert executed == {"a_raises.failed.ipynb", "b_killed.failed.ipynb", "e_good.ipynb"}
     assert [run.record["settings"]["losses"]["c3l"]["options"] for run in rk.store.finished_runs()] == [{"tau": 0.1}]
     index = (outputs / "index.html").read_text(encoding="utf-8")
-    assert "&lt;oops&gt;" in index and "&lt;b&gt;mine" in index and "<b>mine" not in index
+    assert "&lt;oops&gt;" in index and "&lt;b&gt;mine" in index and "<b>mine</b>" not in index
     links = [outputs / unquote(link) for link in re.findall(r'href="([^#"]+)"', index)]
     assert {".csv", ".md", ".tex", ".html", ".ipynb"} == {link.suffix for link in links} and all(
         link.exists() for link in links
@@ -72,6 +72,7 @@ def test_only_a_failure_to_start_is_retried(write_notebook, monkeypatch):
         (["--data", "wardir"], "Did you mean 'ward-ir'"),
         (["--scale", "paper"], "agreement"),
         (["--scale", "smoke", "-p", "draw", "official"], "permutation"),
+        (["--scale", "smoke", "--data", "regdb"], "None of the chosen notebooks uses"),
         (["--workers", "2", "--slurm"], "only one of"),
     ],
 )

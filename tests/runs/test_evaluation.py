@@ -97,3 +97,12 @@ def test_wrong_or_incomplete_weights_are_errors(lpgat, train_one, tmp_path):
 def test_the_official_draw_never_falls_back(lpgat, train_one):
     with pytest.raises(rk.ReidkitError, match="permutation"):
         rk.evaluate(train_one(lpgat), draw="official")
+
+
+def test_a_run_opened_after_its_networks_code_changed_is_marked(agw, smoke_sysu, train_one, monkeypatch):
+    run = train_one(agw)
+    monkeypatch.setattr("reidkit.models.nonlocal_net.gem", lambda maps: maps.mean((2, 3)))
+    with pytest.warns(UserWarning, match="code has changed"):
+        assert set(rk.evaluate(rk.open_run(run.key), data=smoke_sysu).switches) == {"other code"}
+    with pytest.raises(rk.ReidkitError, match="code has changed"):
+        rk.evaluate(run)

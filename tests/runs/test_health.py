@@ -1,3 +1,5 @@
+import gc
+
 import pytest
 import torch
 
@@ -56,3 +58,30 @@ def test_running_out_of_memory_is_explained(lpgat, train_one, monkeypatch):
     monkeypatch.setattr(torch.Tensor, "backward", lambda *_, **__: full())
     with pytest.raises(rk.ReidkitError, match=r"ran out of memory.*not made smaller"):
         train_one(lpgat)
+
+
+@pytest.mark.parametrize(
+    ("source", "message"),
+    [
+        (
+            "STEP = 0\ndef mine(f):\n    global STEP\n    STEP += 1\n    return STEP * f.embedding.mean()",
+            "outside itself",
+        ),
+        (
+            "import collections\nclass mine(torch.nn.Module):\n    def forward(self, f):\n"
+            "        self.queue = collections.deque([1])\n        return f.embedding.mean()",
+            "of_mine.queue changes in training",
+        ),
+    ],
+)
+def test_state_that_a_run_cannot_save_is_refused(source, message, cell, lpgat, train_one):
+    with pytest.raises(rk.ReidkitError, match=message):
+        train_one(lpgat.with_loss("mine", cell(source)["mine"]))
+    assert not rk.store.finished_runs()
+
+
+def test_a_failed_run_lets_go_of_its_trainer(lpgat, train_one):
+    with pytest.raises(rk.ReidkitError) as failure:
+        train_one(lpgat.with_loss("exploding", Exploding))
+    gc.collect()
+    assert failure.value.__cause__ and not any(type(thing) is Exploding for thing in gc.get_objects())

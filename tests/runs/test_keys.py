@@ -21,7 +21,7 @@ def gap(features):
     return (MARGIN - spread(features.embedding)).square()
 """
 SETTINGS = """
-import enum, typing
+import dataclasses, enum, pydantic, typing
 
 class Knobs(typing.NamedTuple):
     k: int = 1
@@ -29,8 +29,15 @@ class Knobs(typing.NamedTuple):
 class Mode(enum.Enum):
     SOFT = 2
 
+@dataclasses.dataclass(slots=True)
+class Lists:
+    sizes: list = dataclasses.field(default_factory=lambda: [5, 6])
+
+class Checked(pydantic.BaseModel):
+    share: float = 0.25
+
 def gap(features):
-    return features.embedding.mean() * Knobs().k * Mode.SOFT.value
+    return features.embedding.mean() * Knobs().k * Mode.SOFT.value * Lists().sizes[1] * Checked().share
 """
 MODULE = """
 import dataclasses
@@ -79,6 +86,8 @@ def key_with(cell, lpgat, key_of):
         (MODULE, "randn", "zeros"),
         (SETTINGS, "k: int = 1", "k: int = 3"),
         (SETTINGS, "SOFT = 2", "SOFT = 4"),
+        (SETTINGS, "[5, 6]", "[5, 7]"),
+        (SETTINGS, "0.25", "0.75"),
         ("def make(k):\n    return lambda f: k * f.embedding.mean()\ngap = make(1)", "make(1)", "make(2)"),
         ("T = {'a': [torch.ones(2)]}\ndef gap(f):\n    return f.embedding.mean() * T['a'][0].sum()", "ones", "zeros"),
         ("K = 1\ndef h(x, k=K):\n    return x * k\ndef gap(f):\n    return h(f.embedding).mean()", "K = 1", "K = 2"),
@@ -121,6 +130,9 @@ def test_a_constant_changed_in_a_later_cell_retrains_that_run_but_not_the_baseli
         ("import pathlib\nP = pathlib.Path('k')\ndef gap(f):\n    return f.embedding.mean() * len(str(P))", "Path"),
         ("import random\nR = random.Random()\ndef gap(f):\n    return f.embedding.mean() * R.random()", "Random"),
         ("L = torch.nn.Linear(2, 2)\ndef gap(f):\n    return L(f.embedding[:, :2]).mean()", "nn.Module that owns"),
+        ("from os import getenv as g\ndef gap(f):\n    return f.embedding.mean() * float(g('K'))", "environment"),
+        ("import numpy as np\ndef gap(f):\n    return f.embedding.mean() * np.random.rand()", "Draw with torch"),
+        ("import random\ndef gap(f):\n    return f.embedding.mean() * random.random()", "Draw with torch"),
         ("exec('def gap(f): return f.embedding.mean()')", "cell or a .py file"),
         ("def gap(f):\n    return later(f)", "Run the cell"),
     ],

@@ -20,7 +20,9 @@ class Wandering(torch.nn.Module):
 
     def forward(self, features):
         self.calls += 1
-        return (torch.nn.functional.dropout(features.embedding) - self.centre).square().mean() / self.calls
+        self.seen = [*getattr(self, "seen", []), features.embedding.detach().std()]
+        error = torch.nn.functional.dropout(features.embedding) - self.centre
+        return error.square().mean() / self.calls * sum(self.seen)
 
 experiment = cminfonet.with_loss("wandering", Wandering).vary(epochs=4, decay_epochs=[1], search_epochs=2)
 """

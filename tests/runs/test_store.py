@@ -1,7 +1,11 @@
 import json
+import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
+from safetensors.torch import save_file
 
 import reidkit as rk
 from reidkit.store import RunFolder
@@ -56,3 +60,18 @@ def test_damaged_and_newer_runs_are_named(lpgat, train_one):
     with pytest.raises(rk.ReidkitError, match="Upgrade reidkit"):
         train_one(lpgat)
     assert rk.list_runs().state.tolist() == ["unreadable"]
+
+
+@pytest.mark.filterwarnings("ignore:The network's code has changed")
+@pytest.mark.parametrize("method", ["lpgat", "cminfonet"])
+def test_runs_of_format_1_open_whole(method, smoke_sysu, outputs):
+    """The files in format1/ are as that format wrote them, and never change. Only the weights' values are made up."""
+    stored = Path(__file__).parent / "format1" / method
+    record, shapes = (json.loads((stored / name).read_text()) for name in ("run.json", "shapes.json"))
+    folder = shutil.copytree(stored, outputs / "runs" / record["key"])
+    random = torch.Generator().manual_seed(0)
+    weights = {name: torch.rand(shape, generator=random) / 10 for name, shape in shapes.items()}
+    save_file(weights, folder / "weights.safetensors")
+    run = rk.open_run(record["key"])
+    assert rk.list_runs().state.tolist() == ["done"] and len(run.history) == record["steps"]
+    assert run.weights().keys() == shapes.keys() and rk.evaluate(run, "all-single", data=smoke_sysu).mAP[0] > 0

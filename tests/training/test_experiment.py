@@ -188,3 +188,27 @@ def test_every_packaged_loss_passes_the_loss_check(lpgat, cminfonet, agw):
     for experiment in (lpgat.with_loss("gat", rk.losses.SingleGraph), cminfonet, agw):
         for name in experiment.losses:
             assert len(rk.check_loss(experiment, name)) == 4
+
+
+class Subclass(rk.models.StripeNet):
+    def __init__(self, people, **options):
+        super().__init__(people, **options)
+
+
+class Unpretrained(rk.models.StripeNet):
+    def __init__(self, people):
+        super().__init__(people, backbone="tiny")
+
+
+def test_a_swapped_network_keeps_the_presets_options_or_is_marked(lpgat):
+    passing_on = lpgat.with_network(Subclass)
+    assert passing_on.network.options == lpgat.network.options and passing_on.switches == "network=Subclass"
+    assert lpgat.with_network(Unpretrained).switches == "network=Unpretrained, weights=its own"
+
+
+def test_a_mark_survives_another_loss_with_the_same_option(lpgat):
+    assert lpgat.vary(tau=0.05).with_loss("more", rk.losses.cross_centre_contrast).switches == "c3l_tau=0.05"
+
+
+def test_a_chosen_split_is_the_one_trained():
+    assert rk.presets.lpgat(rk.data.outline("regdb").with_split(3), "paper").splits == (3,)
