@@ -52,7 +52,7 @@ def run_cell(source: str, namespace: dict[str, Any]) -> None:
 def collect(name: str, path: Path, given: Mapping[str, Any], dry_run: bool = False) -> Collected:
     own = defaults(path)
     parameters = checked({key: value for key, value in given.items() if key in own}, own)
-    namespace = {"__name__": "__main__"} | own | parameters | ({DRY_RUN: True} if dry_run else {})
+    namespace: dict[str, Any] = {"__name__": "__main__"} | own | parameters | ({DRY_RUN: True} if dry_run else {})
     if str(path.parent) not in sys.path:
         sys.path.append(str(path.parent))  # modules beside the notebook, as in JupyterLab
     with contextlib.redirect_stdout(io.StringIO()):

@@ -48,7 +48,7 @@ def select(names: Sequence[str]) -> dict[str, Path]:
     own = project_folder() / "notebooks"
     marked = (own / "lpgat").is_dir() or (own.parent / "reidkit.toml").is_file()
     available = (marked and notebooks_in(own)) or notebooks_in(packaged_notebooks())
-    chosen = {}
+    chosen: dict[str, Path] = {}
     for name in names or HEADLINES:
         prefix = name.replace("\\", "/").removeprefix("notebooks/").removesuffix(".ipynb")
         matches = {n: path for n, path in available.items() if name == "all" or (prefix and n.startswith(prefix))}

@@ -58,7 +58,7 @@ class Part:
         kinds = {name: Any if a.annotation is a.empty else a.annotation for name, a in self.arguments.items()}
         return replace(self, options={**self.options, **{n: converted(n, v, kinds[n]) for n, v in changes.items()}})
 
-    def build(self, **available: Any) -> Callable[..., Any]:
+    def build(self, **available: Any) -> Any:
         if isinstance(self.maker, nn.Module):
             return deepcopy(self.maker)
         if not inspect.isclass(self.maker):

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 from reidkit.errors import ReidkitError
 from reidkit.experiment.experiment import Experiment
@@ -13,7 +14,9 @@ def labelled(rows: Rows) -> dict[str, list[Experiment]]:
     if isinstance(rows, Experiment):
         return {rows.method: [rows]}
     if isinstance(rows, Mapping):
-        lists = {label: list(row) if isinstance(row, list | tuple) else [row] for label, row in rows.items()}
+        lists: dict[str, list[Any]] = {
+            label: list(row) if isinstance(row, list | tuple) else [row] for label, row in rows.items()
+        }
         if all(isinstance(experiment, Experiment) for row in lists.values() for experiment in row):
             return lists
     raise ReidkitError(f"Expected an experiment, or a dict from labels to experiments. Found {rows!r:.120}.")

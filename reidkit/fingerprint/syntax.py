@@ -70,11 +70,11 @@ def compiled(source: str) -> tuple[CodeType, ...]:
 
 def defines(node: Definition, code: CodeType) -> bool:
     if isinstance(node, ast.FunctionDef):
-        first = min(part.lineno for part in (node, *node.decorator_list))
+        first = (node.decorator_list[0] if node.decorator_list else node).lineno
         return (node.name, first) == (code.co_name, code.co_firstlineno)
-    start, end = (node.lineno, node.col_offset), (node.end_lineno, node.end_col_offset)
-    places = [(line, column) for line, _, column, last in code.co_positions() if last]
-    return ("<lambda>", node.lineno) == (code.co_name, code.co_firstlineno) and all(start <= p <= end for p in places)  # type: ignore[operator]
+    start, end = (node.lineno, node.col_offset), (node.end_lineno or 0, node.end_col_offset or 0)
+    inside = all(start <= (line or 0, column or 0) <= end for line, _, column, last in code.co_positions() if last)
+    return inside and (code.co_name, code.co_firstlineno) == ("<lambda>", node.lineno)
 
 
 def definitions(filename: str, code: CodeType) -> list[Definition]:

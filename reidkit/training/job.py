@@ -60,7 +60,7 @@ class Job:
     def of(cls, experiment: Experiment, runs_folder: Path, images_digest: str | None = None) -> "Job":
         images_digest = images_digest or data.digest(experiment.data.train)
         stage = experiment.search_stage()
-        search = stage and cls.of(stage, runs_folder, images_digest)
+        search = cls.of(stage, runs_folder, images_digest) if stage else None
         losses = experiment.active_losses
         settings = {
             "recipe": plain(dict(experiment.recipe)) | {"weights": weights_digest(*initial_weights(experiment))},

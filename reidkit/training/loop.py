@@ -63,7 +63,7 @@ class Trainer:
     def batches(self, epoch: int, learner: str) -> Iterator[Batch]:
         random = stream(self.recipe.seed, f"{learner} sampling", epoch)
         rows = draw_batches(self.pools[learner], self.recipe, self.steps_per_epoch, random)
-        choices = draw_choices(self.infrared[rows], self.recipe, learner, epoch)
+        choices: Any = draw_choices(self.infrared[rows], self.recipe, learner, epoch)
         labels, choices = (torch.from_numpy(array).to(self.device) for array in (self.labels[rows], choices))
         return zip(self.pixels(rows), labels, choices, strict=True)
 
@@ -77,7 +77,9 @@ class Trainer:
         for name, (loss, _) in self.model.objective.items():
             self.reseed(name, number)
             terms[name] = scalar(name, loss(features))
-        total = self.recipe.loss_scale * sum(factor * terms[name] for name, (_, factor) in self.model.objective.items())
+        total: Any = self.recipe.loss_scale * sum(
+            factor * terms[name] for name, (_, factor) in self.model.objective.items()
+        )
         self.scaler.scale(total).backward(inputs=parameters_of(optimiser))
         self.scaler.step(optimiser)
         self.scaler.update()
