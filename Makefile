@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo lab test lint benchmark
+.PHONY: demo lab test lint benchmark publish
 
 demo: .venv/installed  ## both papers' headline tables
 	$(BIN)/reidkit reproduce
@@ -20,6 +20,20 @@ lint: .venv/installed
 
 benchmark: .venv/installed
 	$(BIN)/python -m benchmarks
+
+# After `reidkit reproduce all`. Only generated people may be committed.
+PUBLISHED_FIGURES := lpgat/table1_sysu_matches lpgat/fig5_tau lpgat/fig7_similarity \
+	cminfonet/sec1_saliency_search_gates cminfonet/fig5_tsne
+publish:
+	rm -rf outputs/published
+	for paper in lpgat cminfonet; do \
+		mkdir -p outputs/published/tables/$$paper outputs/published/figures/$$paper && \
+		cp outputs/tables/demo/generated-*/$$paper/table*.md outputs/tables/demo/generated-*/$$paper/table*.csv \
+			outputs/published/tables/$$paper || exit 1; \
+	done
+	for figure in $(PUBLISHED_FIGURES); do \
+		cp outputs/figures/demo/generated-sysu/$$figure.png outputs/published/figures/$$figure.png || exit 1; \
+	done
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
