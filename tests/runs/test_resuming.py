@@ -104,10 +104,13 @@ def test_a_full_disk_is_named_and_harms_nothing(lpgat, train_one, monkeypatch):
 @pytest.fixture
 def interrupted(lpgat, train_one, outputs, monkeypatch):
     """The checkpoint of a run stopped with Ctrl-C in its second epoch."""
+
+    def press_control_c(_progress, _job, steps):
+        if steps == 3:
+            raise KeyboardInterrupt
+
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(
-            "reidkit.running.progress.Progress.update", lambda *a: a[2] == 3 and signal.raise_signal(signal.SIGINT)
-        )
+        patch.setattr("reidkit.running.progress.Progress.update", press_control_c)
         patch.setattr("reidkit.running.progress.Progress.poll", lambda _: None)
         train_one(lpgat)
     return next(outputs.glob("runs/*/resume.pt"))
