@@ -78,5 +78,5 @@ def train_in_workers(
             progress.poll()
     finally:
         for worker in workers:
-            worker.shutdown(kill_workers=True)
+            worker.shutdown(kill_workers=bool(busy))
     return failures
