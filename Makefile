@@ -22,7 +22,7 @@ benchmark: .venv/installed
 	$(BIN)/python -m benchmarks
 
 # After `reidkit reproduce all`. Only generated people may be committed.
-PUBLISHED_FIGURES := lpgat/table1_sysu_matches lpgat/fig5_tau lpgat/fig7_similarity \
+PUBLISHED_FIGURES := lpgat/table1_sysu_matches lpgat/sec1_local_features_people lpgat/fig7_similarity \
 	cminfonet/sec1_saliency_search_gates cminfonet/fig5_tsne
 publish:
 	rm -rf outputs/published

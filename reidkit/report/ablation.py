@@ -94,7 +94,8 @@ def _gain(before: Result, after: Result, metric: str) -> dict[str, Any]:
     low, high = paired_interval(differences)
     paired = [result.scores[result.scores["seed"].isin(seeds)] for result in (before, after)]
     keys = [" ".join(rows["run"]) for rows in paired]
-    reading = "the same runs" if keys[0] == keys[1] else _reading(low, high, len(seeds))
+    identical = keys[0] == keys[1] and before.switches == after.switches  # flipping and re-ranking rescore one run
+    reading = "the same runs" if identical else _reading(low, high, len(seeds))
     if any(rows["collapsed"].any() for rows in paired):
         reading += "; includes a collapsed run"
     if unpaired := starts.index.symmetric_difference(ends.index).tolist():

@@ -57,6 +57,8 @@ def test_collapse_switches_and_shared_runs_are_said(scored):
     assert "includes a collapsed run" in table.to_html()
     assert "C [re-ranking]" in table.to_html()
     assert gain(scored("B", [1, 2]), scored("B", [1, 2]).assign(label="C"))["reading"] == "the same runs"
+    rescored = scored("B", [11, 12.1]).assign(label="C", switches="re-ranking")
+    assert gain(scored("B", [1, 2]), rescored)["reading"] == "a gain beyond the noise"
 
 
 def test_each_protocol_has_its_own_interval(scored):
