@@ -5,6 +5,7 @@ autotuning, forms the non-local block's full affinity matrix, augments image by 
 workers, and reads every loss back at every step.
 """
 
+import multiprocessing
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -79,7 +80,10 @@ def baseline_steps(experiment: Experiment, pixels: np.ndarray, device: torch.dev
     sgd = torch.optim.SGD(weights, rate, recipe.momentum, weight_decay=recipe.weight_decay, nesterov=True)
     pools = image_pools(labels, train.infrared, recipe)
     batches = draw_batches(pools, recipe, recipe.steps_per_epoch, np.random.default_rng(0)).tolist()
-    for images, targets in DataLoader(PerImage(pixels, labels, recipe.padding), batch_sampler=batches, num_workers=4):
+    usual_start = multiprocessing.get_all_start_methods()[0]  # the platform's, not that of the process that runs this
+    dataset = PerImage(pixels, labels, recipe.padding)
+    loader = DataLoader(dataset, batch_sampler=batches, num_workers=4, multiprocessing_context=usual_start)
+    for images, targets in loader:
         visible, infrared = images.to(device).chunk(2)
         row = torch.arange(len(images), device=device)
         features = model.network(visible, infrared)
