@@ -57,7 +57,7 @@ def load_network(run: Run) -> nn.Module:
     with torch.random.fork_rng([]):
         network = part.build(people=len(run.record["training_people"]), image_size=run.image_size, pretrained=None)
     assert isinstance(network, nn.Module)
-    weights = {name.removeprefix("network."): v for name, v in run.weights().items() if name.startswith("network.")}
+    weights = run.weights("network.")
     try:
         network.load_state_dict(weights)
     except RuntimeError as error:

@@ -83,13 +83,14 @@ def evaluate(
         names = [protocols] if isinstance(protocols, str) else protocols or dataset.protocols
         trials = [dataset.trials(name, draw, permutations) for name in names]
         features = embed(run, dataset.test, testing.flip_test)
+        conditions = context(run, dataset)
         for protocol in trials:
             scores = score_protocol(features, dataset.test, protocol, rerank=testing.rerank)
             by_trial = pd.DataFrame(scores["per_trial"])
             rows.append(
                 {"label": label, "protocol": scores["protocol"]}
                 | {name: scores[name] for name in METRICS}
-                | context(run, dataset)
+                | conditions
                 | {name: scores[name] for name in ("draw", "trials", "scored", "dropped")}
                 | {f"{name}_gallery_sd": by_trial[name].std() for name in ("R1", "mAP")}
                 | {"cmc": scores["cmc"]}

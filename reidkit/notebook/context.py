@@ -24,8 +24,8 @@ class Notebook:
     """`Notebook("lpgat/table3_ablation", globals())` belongs in the cell after the parameters.
 
     It refuses unknown parameters, converts the others in place, seeds torch and sets the plot style.
-    What it saves is filed under
-    the scale, the data and `name`, so results from different data never overwrite each other.
+    What it saves is filed under the scale, the data and `name`, so results from different data never overwrite
+    each other.
     """
 
     def __init__(self, name: str, namespace: dict[str, Any]) -> None:

@@ -52,6 +52,7 @@ class Run:
         """The code that made the run, function by function."""
         return json.loads((self.folder / "source.json").read_text(encoding="utf-8"))
 
-    def weights(self) -> dict[str, Tensor]:
-        """The last epoch's weights, under "network." and "losses.of_<name>."."""
-        return read_safetensors(RunFolder(self.folder).weights)
+    def weights(self, prefix: str = "") -> dict[str, Tensor]:
+        """The last epoch's weights, under "network." and "losses.of_<name>.", or those under `prefix`, without it."""
+        stored = read_safetensors(RunFolder(self.folder).weights)
+        return {name.removeprefix(prefix): value for name, value in stored.items() if name.startswith(prefix)}

@@ -33,12 +33,8 @@ def checkpoint_due(seconds_since_last: float, last_cost: float) -> bool:
 
 
 def trainer_for(job: Job, device: torch.device) -> Trainer:
-    experiment, gates = job.experiment, None
-    if job.search is not None:
-        searched = Run.open(job.search.folder).weights()
-        gates = {
-            name.removeprefix("network.gates."): v for name, v in searched.items() if name.startswith("network.gates.")
-        }
+    experiment = job.experiment
+    gates = Run.open(job.search.folder).weights("network.gates.") if job.search else None
     pixels = PixelSource(data.pixels(experiment.data.train, experiment.recipe.image_size), device)
     if data.digest(experiment.data.train) != job.settings["images"]:
         raise ReidkitError(f"The images of {experiment.data.label} changed while this run was waiting. Train again.")
