@@ -7,7 +7,7 @@ import pandas as pd
 import torch
 
 from benchmarks import opening, scoring, training
-from reidkit.training.acceleration import MODES
+from reidkit.runs.acceleration import MODES
 from reidkit.training.device import choose_precision, default_device, hardware
 
 PARTS = ("training", "scoring", "opening")

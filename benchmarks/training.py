@@ -15,7 +15,7 @@ import reidkit as rk
 from benchmarks.baseline import baseline_steps
 from reidkit.data import outline
 from reidkit.experiment import Experiment
-from reidkit.training.acceleration import accelerated_step
+from reidkit.runs.acceleration import accelerated_step
 from reidkit.training.device import PixelSource, choose_precision, default_device, training_on
 from reidkit.training.loop import Trainer
 from reidkit.training.model import Model

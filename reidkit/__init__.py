@@ -5,7 +5,7 @@ from typing import Any
 
 __version__ = "0.1.0"
 
-_MODULES = ("data", "losses", "metrics", "models", "presets", "report")
+_MODULES = ("data", "lessons", "losses", "metrics", "models", "presets", "report", "scoring")
 _HOMES = {
     "Features": "features",
     "ReidkitError": "errors",
@@ -13,18 +13,18 @@ _HOMES = {
     "load_data": "data",
     "score": "scoring",
     "repeat": "experiment",
-    "plan": "running",
-    "train": "running",
-    "check_loss": "training.loss_check",
-    "evaluate": "evaluation",
-    "embed": "embedding",
+    "plan": "runs.planning",
+    "train": "runs.dispatch",
+    "check_loss": "runs.loss_check",
+    "evaluate": "runs.evaluation",
+    "embed": "runs.embedding",
     "compare": "report",
     "summarise": "report",
-    "search": "searching",
-    "open_run": "store",
-    "list_runs": "store",
-    "diff_runs": "store",
-    "remove_run": "store",
+    "search": "crop_search",
+    "open_run": "runs.store",
+    "list_runs": "runs.store",
+    "diff_runs": "runs.store",
+    "remove_run": "runs.store",
 }
 __all__ = [*_MODULES, *_HOMES]
 

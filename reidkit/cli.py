@@ -18,8 +18,8 @@ MODALITIES = ("visible", "infrared")
 
 def reproduce(options: Namespace) -> None:
     """Run notebooks through papermill, and write their tables and figures."""
-    from reidkit.batch import reproduce as batch
-    from reidkit.running.dispatch import Placement
+    from reidkit.notebook import reproduce as batch
+    from reidkit.runs.dispatch import Placement
 
     if options.no_wait and not options.slurm:
         raise ReidkitError("--no-wait goes with --slurm.")
@@ -46,7 +46,7 @@ def check(options: Namespace) -> None:
 
 def score(options: Namespace) -> None:
     """Score the `features` and `paths` in an .npz file."""
-    from reidkit.scoring import read_features
+    from reidkit.scoring.scores import read_features
 
     rules = {name: getattr(options, name) for name in ("dataset", "protocol", "draw", "permutations", "rerank")}
     scores = rk.score(*read_features(options.file), **rules)
@@ -67,7 +67,7 @@ def search(options: Namespace) -> None:
 
 def init(options: Namespace) -> None:
     """Copy the notebooks out of the installed package. Existing files are kept."""
-    from reidkit.batch import library
+    from reidkit.notebook import library
 
     written, differing = library.init(options.folder)
     for path in differing:

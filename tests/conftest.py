@@ -5,7 +5,7 @@ import pytest
 from hypothesis import settings
 
 import reidkit as rk
-from reidkit.running.jobs import jobs_of
+from reidkit.runs.jobs import jobs_of
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")

@@ -6,12 +6,12 @@ from pathlib import Path
 
 import numpy as np
 
-from reidkit.data.catalogue import SETS, WARD_SETS, benchmark
 from reidkit.data.contents import unreadable
 from reidkit.data.dataset import Dataset
+from reidkit.data.facts import SETS, WARD_SETS, benchmark
+from reidkit.data.findings import Report, count, some
 from reidkit.data.folders import find_roots, read_text
 from reidkit.data.images import Splits
-from reidkit.data.report import Report, count, some
 from reidkit.errors import ReidkitError
 
 GENERATED = "generated-"

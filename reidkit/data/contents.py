@@ -37,6 +37,11 @@ def digest(images: Images) -> str:
     return sha256_of([contents, images.person.tolist(), images.infrared.tolist(), images.simulated])
 
 
+def picture_digests(images: Images) -> list[str]:
+    """Sixteen hexadecimal digits for each image, equal for copies of one picture."""
+    return [] if images.root is None else [sha[:16] for sha in file_digests(images.root, images.paths.tolist())]
+
+
 def file_digests(root: Path, paths: list[str]) -> list[str]:
     known, faults = _survey(root, paths, decode=False)
     if faults:

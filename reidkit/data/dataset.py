@@ -1,15 +1,27 @@
 """A data set that is ready to train and score on."""
 
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 from typing import Self
 
 import numpy as np
 
 from reidkit.data.images import Images, Splits
-from reidkit.data.protocols import PROTOCOLS, Protocol, build_protocol
 from reidkit.errors import ReidkitError
 
+DIRECTIONS = ("visible-to-infrared", "infrared-to-visible")
+STANDARD = ("standard",)
+PROTOCOLS: dict[str, tuple[str, ...]] = {
+    "sysu": ("all-single", "all-multi", "indoor-single", "indoor-multi"),
+    "regdb": DIRECTIONS,
+    "llcm": DIRECTIONS,
+    "market": STANDARD,
+    "occluded-duke": STANDARD,
+    "occluded-reid": STANDARD,
+    "partial-reid": STANDARD,
+    "partial-ilids": STANDARD,
+    "ward": STANDARD,
+    "ward-ir": STANDARD,
+}
 CUSTOM = "custom"  # the name of every CSV set, and of the rules by which those and held-out people are scored
 
 
@@ -41,20 +53,16 @@ class Dataset:
 
     @property
     def protocols(self) -> tuple[str, ...]:
-        return PROTOCOLS.get(self._rules, ("standard",))
+        return PROTOCOLS.get(self.rules, STANDARD)
 
     @property
-    def _rules(self) -> str:
+    def rules(self) -> str:
         return CUSTOM if self.is_held_out else self.name
 
     def with_split(self, split: int) -> Self:
         if split not in self.splits:
             raise ReidkitError(f"{self.label} has no split {split!r}. Choose from: {', '.join(map(str, self.splits))}.")
         return replace(self, split=int(split))
-
-    def trials(self, protocol: str, draw: str = "community", permutations: str | Path | None = None) -> Protocol:
-        """The protocol's queries and galleries, as row numbers into `test`."""
-        return build_protocol(self._rules, self.test, protocol, draw, permutations)
 
     def held_out(self) -> Self:
         """The set to tune on: every fifth training person becomes a test person, and the real test set goes unused."""

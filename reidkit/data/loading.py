@@ -7,16 +7,17 @@ from pathlib import Path
 
 import numpy as np
 
+from reidkit import synthetic
 from reidkit.config import checked_scale, config_file, configured_path, read_config
-from reidkit.data import generator, ward
-from reidkit.data.catalogue import SETS, WARD_SETS, benchmark, how_to_obtain
+from reidkit.data import ward
 from reidkit.data.checking import GENERATED, examine_folder, population
 from reidkit.data.dataset import Dataset
+from reidkit.data.facts import SETS, WARD_SETS, benchmark, how_to_obtain
+from reidkit.data.findings import Report
 from reidkit.data.images import Images
-from reidkit.data.layouts import REGDB_SPLITS
 from reidkit.data.own_sets import examine_csv
 from reidkit.data.pixel_cache import cache_lock
-from reidkit.data.report import Report
+from reidkit.data.readers import REGDB_SPLITS
 from reidkit.errors import ReidkitError, unknown
 
 NAMES = (*SETS, *(GENERATED + name for name in SETS if name not in WARD_SETS))
@@ -38,7 +39,7 @@ def load_data(name: str | Path, path: str | Path | None = None, *, scale: str = 
         return _from_cache(name, ward.downloaded_root)
     if name == real and scale == "paper":
         raise ReidkitError(f"The paper scale needs the real {name}, and no location is set.\n{how_to_obtain(name)}")
-    return _from_cache(real, lambda: generator.generated_root(real, scale))
+    return _from_cache(real, lambda: synthetic.generated_root(real, scale))
 
 
 def check(name: str | Path, path: str | Path | None = None) -> Report:

@@ -10,8 +10,8 @@ import numpy as np
 
 from reidkit.data.contents import digest, file_digests, sha256_of, unreadable
 from reidkit.data.dataset import CUSTOM, Dataset, with_queries
+from reidkit.data.findings import Report, count, some
 from reidkit.data.images import Images
-from reidkit.data.report import Report, count, some
 from reidkit.data.spreadsheet import Row, number, read_rows
 from reidkit.errors import ReidkitError
 

@@ -12,10 +12,11 @@ from matplotlib.figure import Figure
 from reidkit import report
 from reidkit.config import checked_scale, outputs_folder
 from reidkit.data import Dataset, load_data, location, outline
-from reidkit.evaluation import Runs, evaluate, labelled_runs, scored_set
 from reidkit.files import write_text
 from reidkit.notebook.parameters import injected, like
 from reidkit.notebook.sources import PAPERS_SETS, parse_entries, source_for
+from reidkit.runs.evaluation import Runs, evaluate, labelled_runs, scored_set
+from reidkit.scoring import trials_of
 
 DRY_RUN = "__reidkit_dry_run__"  # set in the namespace when the notebook is only being planned
 
@@ -49,7 +50,7 @@ class Notebook:
             return outline(name)
         dataset = load_data(chosen, path, scale=self.scale)
         dataset = dataset.held_out() if self.held_out else dataset
-        dataset.trials(dataset.protocols[0], **self.galleries(dataset))  # a bad draw stops here, before training
+        trials_of(dataset, dataset.protocols[0], **self.galleries(dataset))  # a bad draw stops here, before training
         if dataset.label not in self.labels:
             self.labels.append(dataset.label)
         return dataset

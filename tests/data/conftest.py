@@ -2,7 +2,8 @@ import shutil
 
 import pytest
 
-from reidkit.data import digest, generated_root
+from reidkit.data import digest
+from reidkit.synthetic import generated_root
 
 
 @pytest.fixture

@@ -10,12 +10,14 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from reidkit.data import check, generated_root, generator, load_data, write_tree
-from reidkit.data.generator import cameras
-from reidkit.data.generator.cameras import Camera, photograph
-from reidkit.data.generator.layouts import LAYOUTS
-from reidkit.data.generator.people import PRINTED, Material, invent_person
+from reidkit import synthetic
+from reidkit.data import check, load_data
 from reidkit.errors import ReidkitError
+from reidkit.scoring import trials_of
+from reidkit.synthetic import cameras, generated_root, write_tree
+from reidkit.synthetic.cameras import Camera, photograph
+from reidkit.synthetic.layouts import LAYOUTS
+from reidkit.synthetic.people import PRINTED, Material, invent_person
 
 CROWD = [invent_person("crowd", number) for number in range(1500)]
 
@@ -43,7 +45,7 @@ def test_the_real_readers_accept_every_stand_in(name):
     manifest = json.loads((root / "generated.json").read_text())
     assert manifest == {"format": 1, "name": name, "scale": "smoke", "counts": counts}
     for protocol in data.protocols:
-        assert (data.trials(protocol).dropped() > 0) == protocol.startswith("indoor")
+        assert (trials_of(data, protocol).dropped() > 0) == protocol.startswith("indoor")
 
 
 @pytest.mark.parametrize("name", ["sysu", "regdb", "llcm", "market", "occluded-duke"])
@@ -56,7 +58,7 @@ def test_the_smallest_sets_still_fill_a_batch(name):
 
 
 def test_multi_shot_galleries_and_regdb_splits_differ():
-    assert len({frozenset(rows) for rows in load_data("sysu", scale="smoke").trials("all-multi").galleries}) == 10
+    assert len({frozenset(rows) for rows in trials_of(load_data("sysu", scale="smoke"), "all-multi").galleries}) == 10
     regdb = load_data("regdb", scale="smoke")
     assert len({frozenset(regdb.with_split(split).test.person) for split in regdb.splits}) == 10
 
@@ -67,7 +69,7 @@ def test_market_has_distractors_and_junk():
 
 
 def test_racing_processes_share_one_tree_with_the_same_bytes_as_ours(tmp_path):
-    code = "from reidkit.data import generated_root; print(generated_root('regdb', 'smoke'))"
+    code = "from reidkit.synthetic import generated_root; print(generated_root('regdb', 'smoke'))"
     settings = [os.environ | {"REIDKIT_CACHE": str(tmp_path), "PYTHONHASHSEED": seed} for seed in "12"]
     racers = [subprocess.Popen([sys.executable, "-c", code], env=env, stdout=subprocess.PIPE) for env in settings]
     (root,) = {Path(os.fsdecode(racer.communicate()[0].strip())) for racer in racers}
@@ -91,8 +93,8 @@ def test_an_interrupted_tree_is_never_used(tmp_path, monkeypatch):
 
 def test_editing_the_generator_leaves_the_cached_tree_behind(tmp_path, monkeypatch):
     before = generated_root("partial-ilids", "smoke")
-    source = shutil.copytree(Path(generator.__file__).parent, tmp_path / "generator")
-    monkeypatch.setattr(generator, "__file__", str(source / "__init__.py"))
+    source = shutil.copytree(Path(synthetic.__file__).parent, tmp_path / "generator")
+    monkeypatch.setattr(synthetic, "__file__", str(source / "__init__.py"))
     assert generated_root("partial-ilids", "smoke") == before
     (source / "prints.py").write_text("edited")
     assert generated_root("partial-ilids", "smoke") != before

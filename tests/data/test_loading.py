@@ -5,6 +5,7 @@ import pytest
 
 from reidkit.data import SETS, check, digest, how_to_obtain, load_data, location, outline, pixels
 from reidkit.errors import ReidkitError
+from reidkit.scoring import trials_of
 
 
 def test_paper_scale_never_falls_back_to_generated_people():
@@ -67,7 +68,7 @@ def test_held_out_people_are_a_fifth_of_each_split_s_training_people(name):
         assert sorted([*held.train.paths, *held.test.paths]) == sorted(whole.train.paths)
         assert not np.intersect1d(held.train.person, held.test.person).size
         assert len(held.test.people) == -(-len(whole.train.people) // 5)
-    trials = held.trials("standard")
+    trials = trials_of(held, "standard")
     assert (held.protocols, trials.dropped()) == (("standard",), 0)
     assert held.test.infrared[trials.queries].all() == (name != "market")
     assert (held.label, held.population) == (f"generated-{name}-held-out", data.population)

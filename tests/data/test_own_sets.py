@@ -10,6 +10,7 @@ from PIL import Image
 from reidkit.data import check, load_data
 from reidkit.data.spreadsheet import number
 from reidkit.errors import ReidkitError
+from reidkit.scoring import trials_of
 
 PEOPLE = {"007": "train", "12": "train", "Zoë": "train", "Li": "train", "王芳": "test", "bob": "test"}
 SENSORS = {"door": "visible", "yard": "visible", "night": "infrared"}
@@ -43,7 +44,7 @@ def without_split(text):
 def test_a_clean_file(saved):
     data = load_data(saved(CLEAN))
     assert set(data.train.person) == {7, 12, number("Zoë"), number("Li")}
-    assert set(data.test.paths[data.trials("standard").queries]) == {
+    assert set(data.test.paths[trials_of(data, "standard").queries]) == {
         "my crops/王芳-night.png",
         "my crops/bob-night.png",
     }
@@ -123,7 +124,7 @@ def test_one_picture_on_both_sides_is_named(saved, tmp_path):
 def test_a_few_dropped_queries_are_announced_with_the_scorer_s_count(saved):
     with pytest.warns(UserWarning, match="Line 17: 1 of 2 queries would be dropped .* 1 whose person is not in the"):
         data = load_data(saved(CLEAN.replace(LINES[15] + LINES[16], "")))
-    assert data.trials("standard").dropped() == 1
+    assert trials_of(data, "standard").dropped() == 1
 
 
 def test_a_camera_named_only_once_is_queried(saved):

@@ -8,6 +8,7 @@ from PIL import Image
 from scipy.io import loadmat
 
 from reidkit.data import check, load_data
+from reidkit.scoring import trials_of
 
 
 @pytest.fixture
@@ -34,7 +35,7 @@ def listed(*files):
 
 
 def sizes(data, protocol):
-    trials = data.trials(protocol)
+    trials = trials_of(data, protocol)
     return len(trials.queries), len(trials.galleries[0]), trials.dropped()
 
 
@@ -54,7 +55,7 @@ def test_sysu(lists):
     assert (len(data.train.people), len(data.train), data.train.infrared.sum()) == (395, 34167, 11909)
     assert sizes(data, "all-multi") == (3803, 3010, 0)
     assert sizes(data, "indoor-single") == (3803, 112, 3803 - 2208)
-    assert data.test.paths[data.trials("all-single").galleries[0][0]] == "cam1/0006/0025.jpg"
+    assert data.test.paths[trials_of(data, "all-single").galleries[0][0]] == "cam1/0006/0025.jpg"
 
 
 def test_regdb(lists):

@@ -13,6 +13,7 @@ from PIL import Image
 
 from reidkit.data import SETS, digest, load_data, pixels, ward
 from reidkit.errors import ReidkitError
+from reidkit.scoring import trials_of
 
 
 def png(*colour):
@@ -112,6 +113,6 @@ def test_the_real_photographs_give_the_stated_counts(reference_data, tmp_path):
         photographs.extractall(tmp_path, filter="data")
     for name, infrared in (("ward", 0), ("ward-ir", 812)):
         data = load_data(name, tmp_path)
-        trials = data.trials("standard")
+        trials = trials_of(data, "standard")
         assert (len(data.train), data.train.infrared.sum()) == (2391, infrared)
         assert (len(trials.queries), len(trials.galleries[0]), trials.dropped()) == (787, 1608, 0)

@@ -3,8 +3,8 @@ import re
 
 import pytest
 
-from reidkit.data.protocols import PROTOCOLS
 from reidkit.report.printed import ITEMS, number, printed_table
+from reidkit.scoring.protocols import PROTOCOLS
 
 NUMERALS = ["I", "II", "III", "IV", "V", "VI", "VII", "VIII", "IX"]
 

@@ -4,9 +4,10 @@ import pytest
 from matplotlib.figure import Figure
 
 import reidkit as rk
-from reidkit import scoring
-from reidkit.embedding import activation_maps
 from reidkit.report import widgets
+from reidkit.runs.embedding import activation_maps
+from reidkit.scoring import scores as scoring
+from reidkit.scoring import trials_of
 
 
 @pytest.fixture(scope="module")
@@ -92,7 +93,7 @@ def test_retrieval_shows_the_scorers_ranking_and_the_networks_maps(runs, unrende
     (run,), explorer = runs["sysu"], widgets.retrieval_explorer(runs)
     explorer.protocol.value, explorer.query.value = "all-multi", 3
     data = run.experiment.data
-    trials = data.trials("all-multi")
+    trials = trials_of(data, "all-multi")
     rows, similarities = scoring.ranked_matches(rk.embed(run, data.test), data.test, trials, trials.queries[2])
     ax = explorer.figure().axes[0]
     texts = [text.get_text() for text in ax.texts]
@@ -113,7 +114,7 @@ def test_retrieval_controls_follow_the_run(runs, unrendered):
     explorer.run.value = explorer.run.options[-1]
     data = runs["regdb"][-1].experiment.data
     assert explorer.protocol.options == data.protocols
-    assert explorer.query.max == len(data.trials(data.protocols[0]).queries)
+    assert explorer.query.max == len(trials_of(data, data.protocols[0]).queries)
     with pytest.raises(rk.ReidkitError, match="no query 0"):
         explorer.matches("sysu", "all-single", 0)
 

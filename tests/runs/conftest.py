@@ -7,7 +7,7 @@ import time
 
 import pytest
 
-from reidkit.batch.collecting import run_cell
+from reidkit.notebook.collecting import run_cell
 
 
 @pytest.fixture

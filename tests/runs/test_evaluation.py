@@ -4,7 +4,7 @@ import torch
 from safetensors.torch import load_file, save_file
 
 import reidkit as rk
-from reidkit import embedding
+from reidkit.runs import embedding
 
 
 class TwoFaced(torch.nn.Module):

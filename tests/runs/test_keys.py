@@ -9,7 +9,7 @@ import torch
 from safetensors.torch import save_file
 
 import reidkit as rk
-from reidkit.fingerprint import fingerprint
+from reidkit.runs.fingerprint import fingerprint
 
 LOSS = """
 MARGIN = 0.3

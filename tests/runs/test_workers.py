@@ -5,9 +5,9 @@ import pytest
 import torch
 
 import reidkit as rk
-from reidkit.running.jobs import jobs_of
-from reidkit.running.parcel import Parcel
-from reidkit.running.workers import gpu_environments
+from reidkit.runs.jobs import jobs_of
+from reidkit.runs.parcel import Parcel
+from reidkit.runs.workers import gpu_environments
 
 CELL = """
 import dataclasses, os, time

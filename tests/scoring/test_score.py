@@ -7,9 +7,9 @@ import pytest
 
 from reidkit import ReidkitError, score
 from reidkit.data.naming import parse_paths
-from reidkit.data.protocols import PROTOCOLS, build_protocol
 from reidkit.metrics import similarity
-from reidkit.scoring import ranked_matches, score_protocol
+from reidkit.scoring.protocols import PROTOCOLS, build_protocol
+from reidkit.scoring.scores import ranked_matches, score_protocol
 
 EVERY_PROTOCOL = [(name, protocol) for name in PROTOCOLS for protocol in PROTOCOLS[name]]
 

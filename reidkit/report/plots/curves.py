@@ -11,11 +11,11 @@ from matplotlib.ticker import MaxNLocator
 from matplotlib.transforms import ScaledTranslation
 
 from reidkit.errors import ReidkitError
-from reidkit.evaluation import Runs
 from reidkit.report.plots.runs import by_label
-from reidkit.report.statistics import CONDITIONS, Result, results
 from reidkit.report.style import MARKERS, MUTED, Panels, line_style, panels, plain
 from reidkit.report.sweeps import swept_value
+from reidkit.report.tables.statistics import CONDITIONS, Result, results
+from reidkit.runs.evaluation import Runs
 
 _HEALTH = {"spread": "distance between people", "separation": "between people ÷ within one"}
 _POINTS = 50  # a longer history is averaged down to this many

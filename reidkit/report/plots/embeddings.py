@@ -8,10 +8,10 @@ from matplotlib.patheffects import withStroke
 
 from reidkit.data import Images
 from reidkit.errors import ReidkitError
-from reidkit.evaluation import Runs
 from reidkit.metrics import cosine_chunks
 from reidkit.report.plots.runs import by_label, embedded_test_set
 from reidkit.report.style import MUTED, PALETTE, RIGHT, WRONG, Panels, panels, plain
+from reidkit.runs.evaluation import Runs
 
 _EDGES = np.linspace(-1, 1, 2001)
 _CENTRES = (_EDGES[1:] + _EDGES[:-1]) / 2

@@ -8,12 +8,13 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 
-from reidkit import scoring
 from reidkit.data import pixels as read_pixels
 from reidkit.errors import ReidkitError
 from reidkit.report.plots.runs import embedded_test_set
 from reidkit.report.style import HEAT, INK, MUTED, RIGHT, WRONG, panels, plain
-from reidkit.store import Run
+from reidkit.runs import Run
+from reidkit.scoring import scores as scoring
+from reidkit.scoring import trials_of
 
 # The sheet's unit is a picture's width. Pictures are twice as tall, with a caption underneath.
 _COLUMN, _ROW, _QUERY_GAP, _INCHES = 1.16, 2.72, 0.3, 0.72
@@ -90,7 +91,7 @@ def ranked_matches(
     if min(queries, top) < 1:
         raise ReidkitError(f"Expected at least one query and one match, but got queries={queries} and top={top}.")
     data, features = embedded_test_set(run)
-    trials = data.trials(protocol or data.protocols[0], draw, permutations or None)
+    trials = trials_of(data, protocol or data.protocols[0], draw, permutations or None)
     test, gallery = data.test, trials.galleries[0]
     answerable = [
         query

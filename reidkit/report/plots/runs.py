@@ -3,11 +3,11 @@
 import numpy as np
 
 from reidkit.data import Dataset
-from reidkit.embedding import embed
 from reidkit.errors import ReidkitError
-from reidkit.evaluation import Runs, labelled_runs
 from reidkit.metrics import unit_rows
-from reidkit.store import Run
+from reidkit.runs import Run
+from reidkit.runs.embedding import embed
+from reidkit.runs.evaluation import Runs, labelled_runs
 
 
 def by_label(runs: Runs) -> dict[str, list[Run]]:

@@ -7,16 +7,17 @@ import ipywidgets
 import numpy as np
 from matplotlib.figure import Figure
 
-from reidkit import scoring
-from reidkit.data import Dataset, Protocol, pixels
-from reidkit.embedding import activation_maps, load_network
+from reidkit.data import Dataset, pixels
 from reidkit.errors import ReidkitError
-from reidkit.evaluation import Runs
 from reidkit.report.plots import match_sheet
 from reidkit.report.plots.runs import by_label, embedded_test_set
 from reidkit.report.style import plain
 from reidkit.report.widgets.live import Live
-from reidkit.store import Run
+from reidkit.runs import Run
+from reidkit.runs.embedding import activation_maps, load_network
+from reidkit.runs.evaluation import Runs
+from reidkit.scoring import Protocol, trials_of
+from reidkit.scoring import scores as scoring
 
 TOP = 10
 THUMBNAIL = (128, 64)
@@ -38,7 +39,7 @@ class RetrievalExplorer(Live):
         return self.embedded(self.runs[label])[0]
 
     def build_trials(self, label: str, protocol: str) -> Protocol:
-        return self.data(label).trials(protocol, *self.gallery_draw)
+        return trials_of(self.data(label), protocol, *self.gallery_draw)
 
     def redraw(self, _change: object = None) -> None:
         """Fits the controls first: another run may have other protocols, and another protocol fewer queries."""

@@ -7,15 +7,14 @@ import ipywidgets
 import pandas as pd
 from matplotlib.figure import Figure
 
-from reidkit import evaluation, running
 from reidkit.experiment import Experiment, repeat
 from reidkit.experiment.recipe import converted
 from reidkit.report import plots
 from reidkit.report.style import INK, Picture
 from reidkit.report.sweeps import sweep_rows
 from reidkit.report.widgets.live import Live
-from reidkit.running.jobs import Shelf, jobs_of
-from reidkit.store import Run
+from reidkit.runs import Run, dispatch, evaluation
+from reidkit.runs.jobs import Shelf, jobs_of
 
 Evaluate = Callable[[Mapping[str, list[Run]]], pd.DataFrame]
 
@@ -110,7 +109,7 @@ class SweepExplorer(ipywidgets.VBox):
         self.button.disabled, self.bar.value, self.bar.layout.visibility = True, 0, "visible"
         try:
             with self.live.reporting():
-                running.train(self.rows([self.slider.value]), progress=self.show_progress)
+                dispatch.train(self.rows([self.slider.value]), progress=self.show_progress)
         finally:
             self.button.disabled, self.bar.layout.visibility, self.status.value = False, "hidden", untrained
         self.live.redraw()

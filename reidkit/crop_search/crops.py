@@ -1,0 +1,126 @@
+"""The pictures in a user's folder, whatever they are called, and whether each can be read."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from PIL import Image
+
+from reidkit.crop_search.out_folder import written_in
+from reidkit.data import is_image, read_image
+from reidkit.data.contents import in_threads
+from reidkit.data.decoding import FORMATS, MAX_PIXELS
+from reidkit.errors import ReidkitError
+
+# A file with one of these endings is meant as a picture, so failing to read it is an error.
+OTHER_PICTURES = ".gif .ppm .pgm .pbm .jfif .jpe .heic .heif .hif .avif .jxl .jp2 .dng .cr2 .cr3 .nef .arw .psd .svg"
+CLUTTER = {"thumbs.db", "desktop.ini", ".ds_store", "__macosx", ".ipynb_checkpoints"}
+FAULTS_SHOWN = 50
+QUICK_PIXELS = 50_000_000  # about a second of decoding
+
+
+@dataclass
+class Crops:
+    folder: Path  # absolute
+    paths: list[Path] = field(default_factory=list)  # in order of name
+    area: int = 0  # pixels in all of them
+    ignored: list[str] = field(default_factory=list)  # what else the folder holds, each with the reason
+    faults: list[str] = field(default_factory=list)
+
+    def __len__(self) -> int:
+        return len(self.paths)
+
+    def name(self, path: Path) -> str:
+        """Relative to the folder, with forward slashes."""
+        return printable(path.relative_to(self.folder).as_posix())
+
+    @property
+    def names(self) -> list[str]:
+        return [self.name(path) for path in self.paths]
+
+
+def printable(text: object) -> str:
+    """Bytes of a file's name that are not UTF-8 are spelt out, so that the name can be written and shown."""
+    return os.fsencode(str(text)).decode(errors="backslashreplace")
+
+
+def list_crops(folder: Path, role: str, apart: dict[Path, str]) -> Crops:
+    """Every picture at any depth, judged by its header. `apart` says why certain folders inside are left out."""
+    if not folder.is_dir():
+        found = "is a file" if folder.exists() else "does not exist"
+        raise ReidkitError(f"Expected the {role} to be a folder of crops, but {printable(folder)} {found}.")
+    crops, seen, waiting = Crops(folder), {folder}, [folder]
+    while waiting:
+        for path in _contents(waiting.pop()):
+            if not path.is_dir():
+                _add(crops, path)
+            elif (real := path.resolve()) in seen or real in apart or path.name.startswith("."):
+                reason = apart.get(real, "a link to a folder that is searched" if real in seen else "a hidden folder")
+                crops.ignored.append(f"{printable(path)} ({reason})")
+            else:
+                seen.add(real)
+                waiting.append(path)
+    if not crops.paths and not crops.faults:
+        raise ReidkitError(f"The {role} folder {printable(folder)} holds no pictures ({', '.join(FORMATS)}).")
+    crops.paths.sort(key=Path.as_posix)
+    return crops
+
+
+def _contents(folder: Path) -> list[Path]:
+    """Without what operating systems and earlier searches have left. Links come last, so real names win."""
+    try:
+        paths = sorted(folder.iterdir(), key=lambda path: (path.is_symlink(), path.name))
+    except OSError as error:
+        raise ReidkitError(f"Cannot list {printable(folder)}: {error.strerror}. Check its permissions.") from error
+    ours = written_in(folder)
+    return [p for p in paths if p.name.lower() not in CLUTTER and not p.name.startswith("._") and p not in ours]
+
+
+def _add(crops: Crops, path: Path) -> None:
+    if path.exists() and not path.is_file():
+        crops.ignored.append(f"{printable(path)} (not a plain file)")
+    elif (area := _area(path)) and area <= MAX_PIXELS:
+        crops.paths.append(path)
+        crops.area += area
+    elif area is None and not is_image(f"x{path.suffix}") and path.suffix.lower() not in OTHER_PICTURES.split():
+        crops.ignored.append(f"{printable(path)} (not a picture that can be read)")
+    elif area is None and path.suffix.lower() in (".heic", ".heif"):
+        crops.faults.append(f"{printable(path)} is in the HEIC format, which cannot be read. Save it as JPEG or PNG.")
+    else:
+        crops.faults.append(_fault(path) or f"{printable(path)} changed while it was being read.")
+
+
+def _area(path: Path) -> int | None:
+    """Pixels, by the header alone. None for a file in no known format, and 0 for one that cannot be opened."""
+    try:
+        with Image.open(path, formats=FORMATS) as image:
+            return image.width * image.height
+    except Image.UnidentifiedImageError:
+        return None
+    except Exception:  # read_image will say why
+        return 0
+
+
+def _fault(path: Path) -> str | None:
+    try:
+        read_image(path)
+    except ReidkitError as error:
+        return printable(error)
+    return None
+
+
+def check_readable(folders: Sequence[Crops]) -> None:
+    """Decodes everything, which costs little beside embedding it. A fault in a header is reported without waiting."""
+    faults = [fault for crops in folders for fault in crops.faults]
+
+    def decode(path: Path) -> None:
+        if fault := _fault(path):
+            faults.append(fault)
+
+    if not faults or sum(crops.area for crops in folders) <= QUICK_PIXELS:
+        in_threads(decode, [path for crops in folders for path in crops.paths], "Checking pictures")
+    if named := sorted(set(faults)):
+        more = [f"And {len(named) - FAULTS_SHOWN:,} more."] if len(named) > FAULTS_SHOWN else []
+        headline = "Nothing was searched. Mend these files, or move them out of the folders:"
+        raise ReidkitError("\n".join([headline, *named[:FAULTS_SHOWN], *more]))

@@ -1,0 +1,152 @@
+"""From features to scores, by each data set's own rules. The features may come from any code."""
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from reidkit.data.images import Images
+from reidkit.data.naming import parse_paths
+from reidkit.errors import ReidkitError
+from reidkit.metrics import Outcomes, cosine_chunks, rank_queries, reranked_distances, unit_rows
+from reidkit.scoring.completeness import departure
+from reidkit.scoring.protocols import PROTOCOLS, Protocol, build_protocol
+
+Scores = dict[str, Any]
+
+
+def score(
+    features: ArrayLike,
+    paths: Iterable[Any],
+    dataset: str,
+    protocol: str | None = None,
+    draw: str = "community",
+    permutations: str | os.PathLike[str] | None = None,
+    rerank: bool = False,
+) -> Scores:
+    """Score (N, D) features of a set's test images by cosine similarity. Their N paths supply every label.
+
+    `protocol` may be left out where the set has only one. To the result of `score_protocol` this adds `complete`,
+    true only if the images have the benchmark's counts, and `note`, which otherwise says how they differ.
+    """
+    images = parse_paths(dataset, paths)
+    features = _checked(features, images)
+    if len(features) > 1 and (features.min(axis=0) == features.max(axis=0)).all():
+        raise ReidkitError("Every image has the same features, so nothing can be ranked. Has the model collapsed?")
+    if protocol is None and len(PROTOCOLS[dataset]) > 1:
+        raise ReidkitError(f"Name one of the protocols of {dataset}: {', '.join(PROTOCOLS[dataset])}.")
+    rules = build_protocol(dataset, images, protocol or "standard", draw, permutations)
+    difference = departure(rules)
+    note = f"Not the {dataset} benchmark: {difference}. Do not compare these scores with published ones."
+    return {
+        "complete": not difference,
+        "note": note if difference else "",
+        **score_protocol(features, images, rules, rerank),
+    }
+
+
+def score_protocol(features: ArrayLike, images: Images, protocol: Protocol, rerank: bool = False) -> Scores:
+    """Percentages averaged over the protocol's trials, with what was scored. Row i of `features` shows image i."""
+    features = _checked(features, images)
+    dropped = protocol.dropped()
+    if dropped == len(protocol.queries):
+        raise ReidkitError(
+            f"None of the {dropped:,} queries can be scored: each needs a gallery image of the same person that the "
+            f"{protocol.name} protocol keeps, such as one from another camera. Check the people and cameras."
+        )
+    per_trial = [outcomes.percentages() for outcomes in (_reranked if rerank else _cosine)(features, protocol)]
+    return {
+        **{metric: np.mean([trial[metric] for trial in per_trial], axis=0).tolist() for metric in per_trial[0]},
+        "dataset": protocol.dataset,
+        "protocol": protocol.name,
+        "draw": protocol.draw,
+        "trials": len(per_trial),
+        "scored": len(protocol.queries) - dropped,
+        "dropped": dropped,
+        "rerank": bool(rerank),
+        "per_trial": per_trial,
+    }
+
+
+def _cosine(features: np.ndarray, protocol: Protocol) -> list[Outcomes]:
+    """The trials share one matrix product and one ranking, of every image that any of them draws."""
+    drawn = protocol.candidates[np.isin(protocol.candidates, protocol.galleries)]
+    in_trial = np.stack([np.isin(drawn, gallery) for gallery in protocol.galleries], axis=1)
+    similarities = cosine_chunks(unit_rows(features, protocol.queries), unit_rows(features, drawn))
+    return _outcomes(similarities, protocol, drawn, in_trial)
+
+
+def _reranked(features: np.ndarray, protocol: Protocol) -> list[Outcomes]:
+    """Each trial is re-ranked on its own, so that it sees no image outside its gallery."""
+    queries = unit_rows(features, protocol.queries)
+    trials = []
+    for gallery in protocol.galleries:
+        distances = reranked_distances(queries, unit_rows(features, gallery))
+        trials += _outcomes(((chunk, -distance) for chunk, distance in distances), protocol, gallery)
+    return trials
+
+
+def _outcomes(
+    similarities: Iterable[tuple[slice, np.ndarray]],
+    protocol: Protocol,
+    gallery: np.ndarray,
+    in_trial: np.ndarray | None = None,
+) -> list[Outcomes]:
+    """Rank each chunk of the protocol's queries, and join the chunks trial by trial."""
+    person = protocol.images.person
+    by_chunk = []
+    for chunk, similarity in similarities:
+        queries = protocol.queries[chunk]
+        rules = protocol.removed(queries, gallery), protocol.cmc_by_identity
+        by_chunk.append(rank_queries(similarity, person[queries], person[gallery], *rules, in_trial))
+    return [Outcomes.join(chunks) for chunks in zip(*by_chunk, strict=True)]
+
+
+def ranked_matches(
+    features: np.ndarray, images: Images, protocol: Protocol, query_row: int, trial: int = 0, top: int = 10
+) -> tuple[np.ndarray, np.ndarray]:
+    """One query's nearest gallery rows and their cosine similarities, in the order that is scored."""
+    query, gallery = np.array([query_row]), protocol.galleries[trial]
+    gallery = gallery[~protocol.removed(query, gallery)[0]]
+    similarity = unit_rows(features, gallery) @ unit_rows(features, query)[0]
+    order = np.lexsort((images.person[gallery] == images.person[query_row], -similarity))[:top]
+    return gallery[order], similarity[order]
+
+
+def read_features(path: str | os.PathLike[str]) -> tuple[np.ndarray, np.ndarray]:
+    """The arrays `features` and `paths` of an .npz file. Nothing is unpickled."""
+    try:
+        with Path(path).open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as arrays:
+            return np.asarray(arrays["features"]), np.asarray(arrays["paths"])
+    except Exception as error:  # a damaged archive raises errors of many kinds
+        raise ReidkitError(
+            f"Expected {path} to be an .npz file with the arrays `features` (numbers) and `paths` (text, not "
+            f"Python objects), but reading it failed: {error}. "
+            "Write it with np.savez(file, features=features, paths=[str(path) for path in paths])."
+        ) from error
+
+
+def _checked(features: ArrayLike, images: Images) -> np.ndarray:
+    try:
+        array = np.asarray(features)
+    except (TypeError, ValueError, RuntimeError) as error:
+        raise ReidkitError(
+            f"Expected features as one array of numbers: {error}. For a tensor, pass features.detach().float().cpu()."
+        ) from error
+    if array.dtype.kind not in "fiu" or array.ndim != 2 or len(array) != len(images) or not array.size:
+        raise ReidkitError(
+            f"Expected real features of shape ({len(images)}, D), one row for each path, "
+            f"but found {array.dtype} of shape {array.shape}."
+        )
+    lowest, highest = array.min(axis=1), array.max(axis=1)
+    faults = {"hold NaN or infinity": ~(np.isfinite(lowest) & np.isfinite(highest)), "are all zero": ~array.any(axis=1)}
+    for fault, rows in faults.items():
+        if rows.any():
+            raise ReidkitError(
+                f"The features of {rows.sum():,} of {len(rows):,} images {fault}, first those of "
+                f"{images.paths[rows][0]}. They have no direction to compare: check the model that made them."
+            )
+    return array

@@ -1,0 +1,98 @@
+import json
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import reidkit as rk
+from reidkit.notebook.collecting import run_cell
+
+
+def modules_after(code):
+    script = f"import atexit, sys\natexit.register(lambda: print(*sys.modules))\n{code}"
+    return set(
+        subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()
+    )
+
+
+def test_help_imports_nothing_heavy():
+    assert not modules_after("from reidkit.cli import main\nmain(['--help'])") & {"torch", "numpy", "pandas"}
+
+
+def test_training_imports_without_jupyter():
+    loaded = modules_after("import reidkit as rk\nrk.train, rk.evaluate, rk.presets")
+    assert "torch" in loaded and not loaded & {"IPython", "ipywidgets", "papermill", "matplotlib", "submitit"}
+
+
+def test_init_never_overwrites(reidkit, tmp_path):
+    assert reidkit("init", tmp_path)[0] == 0
+    edited, lost = tmp_path / "notebooks/start/tour.ipynb", tmp_path / "notebooks/lpgat/fig4_beta.ipynb"
+    edited.write_text("mine")
+    (tmp_path / "reidkit.toml").write_text("# mine")
+    lost.unlink()
+    status, printed = reidkit("init", tmp_path)
+    assert status == 0 and f"Kept your {edited}" in printed and lost.exists()
+    assert edited.read_text() == "mine" and (tmp_path / "reidkit.toml").read_text() == "# mine"
+
+
+def test_check_names_damage_and_exits_non_zero(reidkit, smoke_sysu, tmp_path):
+    root = shutil.copytree(smoke_sysu.train.root, tmp_path / "outer/inner")
+    assert reidkit("check", "sysu", tmp_path)[0] == 0
+    damaged = root / smoke_sysu.train.paths[0]
+    damaged.write_bytes(damaged.read_bytes()[:700])
+    status, printed = reidkit("check", "sysu", tmp_path)
+    assert status == 1 and smoke_sysu.train.paths[0] in printed
+
+
+def test_score_prints_the_scores_and_says_when_the_set_is_not_the_benchmark(reidkit, smoke_sysu, tmp_path):
+    paths = smoke_sysu.test.paths
+    features = np.random.default_rng(0).normal(size=(len(paths), 8))
+    np.savez(tmp_path / "mine.npz", features=features, paths=paths)
+    expected = rk.score(features, paths, dataset="sysu", protocol="all-single")
+    command = ["score", tmp_path / "mine.npz", "--dataset", "sysu", "--protocol", "all-single"]
+    status, printed = reidkit(*command)
+    assert status == 0 and f"mAP {expected['mAP']:.2f}" in printed and "community draw" in printed
+    assert expected["note"] and expected["note"] in printed
+    assert json.loads(reidkit(*command, "--json")[1].splitlines()[0]) == expected
+    assert reidkit(*command, "--draw", "official")[0] == 1
+
+
+def test_search_and_the_run_commands(reidkit, lpgat, smoke_sysu, train_one, tmp_path):
+    first, second, root = train_one(lpgat), train_one(lpgat.vary(tau=0.1)), smoke_sysu.test.root
+    sides = [
+        "--query",
+        root / "cam3",
+        "--query-modality",
+        "infrared",
+        "--gallery",
+        root / "cam1",
+        "--gallery-modality",
+        "visible",
+    ]
+    assert reidkit("search", "--run", first.key, *sides, "--out", tmp_path / "found")[0] == 0
+    assert list(pd.read_csv(tmp_path / "found/matches.csv")) == ["query", "rank", "match", "similarity"]
+    assert "tau: 0.2 -> 0.1" in reidkit("runs", "diff", first.key, second.key)[1]
+    assert reidkit("runs", "remove", first.key)[0] == 0
+    listed = reidkit("runs", "list")[1]
+    assert second.key in listed and first.key not in listed
+
+
+ROOT = Path(__file__).parents[2]
+
+
+def test_the_readmes_example_runs(outputs):
+    (example,) = re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text(encoding="utf-8"), re.DOTALL)
+    namespace = {"__name__": "__main__"}
+    run_cell(example.replace('"demo"', '"smoke"'), namespace)
+    assert namespace["scores"].label.nunique() == 3
+
+
+@pytest.mark.parametrize("page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda page: page.name)
+def test_links_in_the_docs_lead_somewhere(page):
+    links = re.findall(r"\]\(([^)#:]+)(?:#[^)]*)?\)", page.read_text(encoding="utf-8"))
+    assert [link for link in links if not (page.parent / link).exists()] == []

@@ -1,0 +1,58 @@
+"""The committed notebooks have the agreed shape, and every cell of every one runs."""
+
+import re
+import tarfile
+
+import nbformat
+import pandas as pd
+import papermill
+import pytest
+
+import reidkit as rk
+from reidkit.notebook.collecting import defaults
+from reidkit.notebook.library import FOLDER_ORDER, notebooks_in, packaged_notebooks
+
+NOTEBOOKS = notebooks_in(packaged_notebooks())
+
+
+@pytest.mark.parametrize("folder", FOLDER_ORDER)
+def test_every_notebook_executes_at_smoke_scale(folder, reidkit, outputs):
+    assert reidkit("reproduce", folder, "--scale", "smoke", "--dry-run")[0] == 0
+    status, printed = reidkit("reproduce", folder, "--scale", "smoke")
+    assert status == 0, printed
+    assert f"To train: {len(rk.list_runs())}," in printed  # so no notebook trained a run that it had not listed
+    for name in (name for name in NOTEBOOKS if name.startswith(folder)):
+        (copy,) = outputs.glob(f"executed/smoke/*/{name}.ipynb")
+        shown = [output for cell in nbformat.read(copy, 4).cells for output in cell.get("outputs", [])]
+        kinds = {kind for output in shown for kind in output.get("data", {})}
+        assert "Traceback" not in str(shown) and copy.stat().st_size < 5e6, name
+        assert "image/png" in kinds or "application/vnd.jupyter.widget-view+json" not in kinds, name
+        if "/table" in name:
+            assert {".csv", ".md", ".tex"} <= {path.suffix for path in outputs.glob(f"tables/smoke/*/{name}.*")}
+        if "/fig" in name:
+            assert {".png", ".pdf"} == {path.suffix for path in outputs.glob(f"figures/smoke/*/{name}*")}
+
+
+@pytest.mark.parametrize("name", NOTEBOOKS)
+def test_shape(name):
+    path = NOTEBOOKS[name]
+    notebook = nbformat.read(path, 4)
+    code = [cell for cell in notebook.cells if cell.cell_type == "code"]
+    assert notebook.metadata.kernelspec.name == "python3" and not any(cell.outputs for cell in code)
+    assert [cell.metadata.get("tags") for cell in code[:2]] == [["parameters"], ["setup"]]
+    needed = {"scale", "seed"} | ({"seeds"} if re.search("/(table|fig)", name) else set())
+    assert needed <= defaults(path).keys() == papermill.inspect_notebook(path).keys()
+    for cell in notebook.cells:
+        for link in re.findall(r"\]\(([^)#:]+\.(?:ipynb|md))\)", cell.source):
+            assert (path.parent / link).exists(), link
+
+
+def test_real_photographs_stand_in_and_are_filed_apart(reference_data, reidkit, outputs, tmp_path):
+    with tarfile.open(reference_data / "ward.tar.gz") as archive:
+        archive.extractall(tmp_path / "photos", filter="data")
+    status, printed = reidkit(
+        "reproduce", "lpgat/table1", "--scale", "smoke", "--data", f"ward-ir={tmp_path / 'photos'}"
+    )
+    assert status == 0, printed
+    table = pd.read_csv(outputs / "tables/smoke/ward-ir/lpgat/table1_sysu.csv")
+    assert set(table.data.dropna()) >= {"ward-ir"} and "standard" in set(table.protocol)

@@ -1,0 +1,95 @@
+import re
+from urllib.parse import unquote
+
+import papermill
+import pytest
+
+import reidkit as rk
+from reidkit.notebook import executing
+from reidkit.notebook.collecting import collect
+from reidkit.notebook.library import select
+
+OWN_LOSS = """
+SCALE = 0.5
+
+class Mine(rk.losses.PairedGraph):
+    def forward(self, features):
+        return SCALE * super().forward(features)
+
+rows = {"<b>mine</b>": rk.presets.lpgat(nb.load("sysu"), scale).with_loss("graph", Mine).vary(tau=tau)}
+"""
+TABLE = """
+assert set(rk.plan(rows).state) == {"done"}, "the kernel's key differs from the planner's"
+nb.save_table(rk.compare(nb.evaluate(rk.train(rows), "all-single")))
+"""
+
+
+def test_it_goes_on_past_failures_exits_non_zero_and_indexes_the_rest(write_notebook, reidkit, outputs):
+    write_notebook("a_raises", "raise ValueError('<oops>')")
+    write_notebook("b_killed", "import os\nos._exit(1)")
+    write_notebook("c_unplannable", runs="rows = nonsense")
+    write_notebook("d_diverges", runs=OWN_LOSS.replace("0.5", "float('inf')"))
+    write_notebook("e_good", TABLE, runs=OWN_LOSS)
+    status, printed = reidkit("reproduce", "all", "-p", "tau", "0.1")
+    assert status == 1 and sorted(re.findall(r"FAILED mine/(\w+)", printed.split("Results:")[1])) == [
+        "a_raises",
+        "b_killed",
+        "c_unplannable",
+        "d_diverges",
+    ]
+    executed = {path.name for path in outputs.glob("executed/**/*.ipynb")}
+    assert executed == {"a_raises.failed.ipynb", "b_killed.failed.ipynb", "e_good.ipynb"}
+    assert [run.record["settings"]["losses"]["c3l"]["options"] for run in rk.store.finished_runs()] == [{"tau": 0.1}]
+    index = (outputs / "index.html").read_text(encoding="utf-8")
+    assert "&lt;oops&gt;" in index and "&lt;b&gt;mine" in index and "<b>mine</b>" not in index
+    links = [outputs / unquote(link) for link in re.findall(r'href="([^#"]+)"', index)]
+    assert {".csv", ".md", ".tex", ".html", ".ipynb"} == {link.suffix for link in links} and all(
+        link.exists() for link in links
+    )
+
+
+def test_only_a_failure_to_start_is_retried(write_notebook, monkeypatch):
+    notebook, execute, attempts = collect("mine/a", write_notebook("a", "1 / 0"), {}), papermill.execute_notebook, []
+
+    def port_taken_once(*arguments, **options):
+        attempts.append(1)
+        if len(attempts) == 1:
+            raise RuntimeError("Kernel died before replying to kernel_info")
+        execute(*arguments, **options)
+
+    monkeypatch.setattr(papermill, "execute_notebook", port_taken_once)
+    with pytest.raises(papermill.PapermillExecutionError):
+        executing.execute_notebook(notebook)
+    assert len(attempts) == 2
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["lpgat/tabel3"], "Unknown notebook"),
+        (["-p", "sead", "1"], "Did you mean 'seed'"),
+        (["-p", "seed", "one"], "seed cannot be"),
+        (["--data", "wardir"], "Did you mean 'ward-ir'"),
+        (["--scale", "paper"], "agreement"),
+        (["--scale", "smoke", "-p", "draw", "official"], "permutation"),
+        (["--scale", "smoke", "--data", "regdb"], "None of the chosen notebooks uses"),
+        (["--workers", "2", "--slurm"], "only one of"),
+    ],
+)
+def test_mistakes_stop_it_before_any_training(arguments, message, reidkit, outputs):
+    status, printed = reidkit("reproduce", *arguments)
+    assert status == 1 and message in printed and not outputs.exists()
+
+
+def test_names_choose_notebooks():
+    assert list(select([])) == ["lpgat/table1_sysu", "cminfonet/table5_sysu"]
+    assert list(select(["lpgat/table3"])) == ["lpgat/table3_ablation"] and len(select(["lpgat"])) == 11
+
+
+def test_a_dry_run_at_paper_scale_lists_the_papers_83_runs_and_13_searches(reidkit, outputs, monkeypatch):
+    monkeypatch.setattr(
+        "reidkit.runs.estimates.costs", lambda _: {"step_seconds": 1, "weight_bytes": 1, "feature_bytes": 1}
+    )
+    status, printed = reidkit("reproduce", "all", "--scale", "paper", "--dry-run")
+    assert status == 0 and not outputs.exists()
+    assert "The papers: runs 83 (4,309,080 steps), searches 13 (44,680 step pairs)" in printed
