@@ -3,6 +3,7 @@ import shutil
 import pytest
 
 from reidkit.data import digest
+from reidkit.scoring import trials_of
 from reidkit.synthetic import generated_root
 
 
@@ -18,7 +19,7 @@ def essence():
 
     def describe(data):
         splits = map(data.with_split, data.splits)
-        trials = map(data.trials, data.protocols)
+        trials = [trials_of(data, name) for name in data.protocols]
         return (
             [(digest(s.train), digest(s.test), s.test.camera.tolist()) for s in splits],
             [(t.queries.tolist(), [gallery.tolist() for gallery in t.galleries]) for t in trials],
