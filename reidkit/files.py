@@ -1,10 +1,16 @@
-"""Writing a file so that readers see all of it or none of it."""
+"""Files that several processes share: whole writes, locks and digests."""
 
+import hashlib
+import json
 import os
+import sys
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from uuid import uuid4
+
+from filelock import BaseFileLock, FileLock
 
 from reidkit.errors import ReidkitError
 
@@ -32,3 +38,31 @@ def atomic(path: Path) -> Iterator[Path]:
 def write_text(path: Path, text: str) -> None:
     with atomic(path) as scratch:
         scratch.write_text(text, encoding="utf-8", newline="")
+
+
+def lock(path: Path) -> BaseFileLock:
+    """The operating system's lock on the file `path`, not yet taken. It is freed when its owner dies."""
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if sys.platform != "win32":
+            import fcntl
+
+            with tempfile.TemporaryFile(dir=path.parent) as probe:  # filelock takes any refusal for a busy lock
+                fcntl.flock(probe, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except OSError as error:
+        raise ReidkitError(
+            f"Cannot lock a file in {path.parent}: {error.strerror or error}. The disk must be writable, have room "
+            "and support flock. Set REIDKIT_CACHE or REIDKIT_OUTPUTS, whichever this is under, to a folder that does."
+        ) from error
+    return FileLock(path)
+
+
+def digest_of(value: object) -> str:
+    """The SHA-256 of anything that JSON can hold, whatever the order of its keys."""
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
+
+
+def file_digest(path: Path) -> str:
+    """The SHA-256 of a file's bytes."""
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -1,6 +1,5 @@
 """What image files hold, and whether they decode. A file is read again only when its size or times have changed."""
 
-import hashlib
 import inspect
 import json
 import os
@@ -18,7 +17,7 @@ from reidkit.config import cache_folder
 from reidkit.data import decoding
 from reidkit.data.images import Images
 from reidkit.errors import ReidkitError
-from reidkit.files import write_text
+from reidkit.files import digest_of, file_digest, write_text
 
 CLOCK_TICK_NS = 2 * 10**9  # the coarsest file times in use; a file this fresh could change again and keep its stamp
 Item = TypeVar("Item")
@@ -34,7 +33,7 @@ def digest(images: Images) -> str:
     """SHA-256 over the images' contents, persons and modalities, in order. Without a root, names stand for contents."""
     paths = images.paths.tolist()
     contents = paths if images.root is None else file_digests(images.root, paths)
-    return sha256_of([contents, images.person.tolist(), images.infrared.tolist(), images.simulated])
+    return digest_of([contents, images.person.tolist(), images.infrared.tolist(), images.simulated])
 
 
 def picture_digests(images: Images) -> list[str]:
@@ -54,17 +53,13 @@ def unreadable(root: Path, paths: list[str], afresh: bool = False) -> dict[str, 
     return _survey(root, paths, decode=True, afresh=afresh)[1]
 
 
-def sha256_of(value: object) -> str:
-    return hashlib.sha256(json.dumps(value).encode()).hexdigest()
-
-
 def stamp(status: os.stat_result) -> str:
     return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns} {status.st_ino}"
 
 
 @cache
 def decoder_version() -> str:
-    return sha256_of([inspect.getsource(decoding), PIL.__version__])
+    return digest_of([inspect.getsource(decoding), PIL.__version__])
 
 
 def in_threads(work: Callable[[Item], object], items: Sequence[Item], title: str) -> None:
@@ -79,7 +74,7 @@ def in_threads(work: Callable[[Item], object], items: Sequence[Item], title: str
 def _survey(
     root: Path, paths: list[str], decode: bool, afresh: bool = False
 ) -> tuple[dict[str, Known], dict[str, str]]:
-    index = cache_folder() / "contents" / f"{sha256_of([str(root.resolve()), decoder_version()])[:32]}.txt"
+    index = cache_folder() / "contents" / f"{digest_of([str(root.resolve()), decoder_version()])[:32]}.txt"
     known, faults = {} if afresh else _recall(index), {}
     sound = {entry.sha256 for entry in known.values() if entry.decodes}
 
@@ -105,7 +100,7 @@ def _survey(
     if changed := [path for path in dict.fromkeys(paths) if not is_current(path)]:
         in_threads(examine, changed, "Checking images")
         text = json.dumps(known)
-        write_text(index, f"{sha256_of(text)}\n{text}")  # of two processes the last wins, which costs only rereading
+        write_text(index, f"{digest_of(text)}\n{text}")  # of two processes the last wins, which costs only rereading
     return known, dict(sorted(faults.items()))
 
 
@@ -114,8 +109,7 @@ def _read(file: Path) -> tuple[str, str]:
     try:
         status = file.stat()
         fresh = any(abs(time.time_ns() - moment) < CLOCK_TICK_NS for moment in (status.st_mtime_ns, status.st_ctime_ns))
-        with file.open("rb") as stream:
-            sha256 = hashlib.file_digest(stream, "sha256").hexdigest()
+        sha256 = file_digest(file)
     except OSError as error:
         raise ReidkitError(f"{file} is missing or cannot be opened ({error.strerror}). Put it back.") from error
     return "" if fresh else stamp(status), sha256
@@ -133,4 +127,4 @@ def _recall(index: Path) -> dict[str, Known]:
 def _parsed(index: bytes) -> dict[str, Known]:
     """An index is a line of checksum and a line of JSON."""
     checksum, text = index.decode().split("\n")
-    return {path: Known(*entry) for path, entry in json.loads(text).items()} if checksum == sha256_of(text) else {}
+    return {path: Known(*entry) for path, entry in json.loads(text).items()} if checksum == digest_of(text) else {}

@@ -16,9 +16,9 @@ from reidkit.data.facts import SETS, WARD_SETS, benchmark, how_to_obtain
 from reidkit.data.findings import Report
 from reidkit.data.images import Images
 from reidkit.data.own_sets import examine_csv
-from reidkit.data.pixel_cache import cache_lock
 from reidkit.data.readers import REGDB_SPLITS
 from reidkit.errors import ReidkitError, unknown
+from reidkit.files import lock
 
 NAMES = (*SETS, *(GENERATED + name for name in SETS if name not in WARD_SETS))
 
@@ -104,7 +104,7 @@ def _sound(dataset: Dataset | None, report: Report) -> Dataset:
 def _from_cache(name: str, make_root: Callable[[], Path]) -> Dataset:
     """Open a tree that reidkit made itself, and make it again if it has been damaged."""
     root = make_root()
-    with cache_lock(root.with_name(f"{root.name}-repair")):
+    with lock(root.with_name(f"{root.name}-repair.lock")):
         dataset, _ = examine_folder(name, root)
         if dataset is None:
             shutil.rmtree(root)

@@ -8,12 +8,13 @@ from pathlib import Path
 
 import numpy as np
 
-from reidkit.data.contents import digest, file_digests, sha256_of, unreadable
+from reidkit.data.contents import digest, file_digests, unreadable
 from reidkit.data.dataset import CUSTOM, Dataset, with_queries
 from reidkit.data.findings import Report, count, some
 from reidkit.data.images import Images
 from reidkit.data.spreadsheet import Row, number, read_rows
 from reidkit.errors import ReidkitError
+from reidkit.files import digest_of
 
 
 def examine_csv(file: Path, root: Path, afresh: bool) -> tuple[Dataset | None, Report]:
@@ -44,7 +45,7 @@ def examine_csv(file: Path, root: Path, afresh: bool) -> tuple[Dataset | None, R
 
     # The label follows the contents, so that results from two files of one name never overwrite each other.
     # All CSV sets are one population: neither renaming nor moving a file can hide whom a model has seen.
-    version = sha256_of([digest(train), digest(test), test.camera.tolist(), test.is_query.tolist()])[:6]
+    version = digest_of([digest(train), digest(test), test.camera.tolist(), test.is_query.tolist()])[:6]
     label = "-".join([*re.findall(r"[^\W_]+", file.stem.lower()[:40]), version])
     return None if report.problems else Dataset(CUSTOM, label, False, CUSTOM, {1: (train, test)}), report
 
@@ -83,7 +84,7 @@ def _contradictions(rows: list[Row], root: Path) -> Iterator[str]:
 
 def _split_by_person(rows: list[Row]) -> list[Row]:
     """A third of the people test. Hashes choose them, so the order of rows has no effect and added people little."""
-    people = sorted({number(row.person) for row in rows}, key=sha256_of)
+    people = sorted({number(row.person) for row in rows}, key=digest_of)
     testing = set(people[: max(2, len(people) // 3)])
     return [row._replace(split="test" if number(row.person) in testing else "train") for row in rows]
 

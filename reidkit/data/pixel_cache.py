@@ -5,14 +5,13 @@ import shutil
 from pathlib import Path
 
 import numpy as np
-from filelock import FileLock
 
 from reidkit.config import cache_folder
-from reidkit.data.contents import decoder_version, file_digests, in_threads, sha256_of, stamp
+from reidkit.data.contents import decoder_version, file_digests, in_threads, stamp
 from reidkit.data.decoding import prepare
 from reidkit.data.images import Images
 from reidkit.errors import ReidkitError
-from reidkit.files import atomic, write_text
+from reidkit.files import atomic, digest_of, lock, write_text
 
 FEW = 32  # so few images are quicker to decode than to look up
 
@@ -32,23 +31,12 @@ def pixels(images: Images, size: tuple[int, int]) -> np.ndarray:
     return array
 
 
-def cache_lock(path: Path) -> FileLock:
-    """The lock under which one process makes `path` while the others wait."""
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise ReidkitError(
-            f"Cannot make {path.parent}: {error.strerror}. Set REIDKIT_CACHE to a writable folder."
-        ) from error
-    return FileLock(f"{path}.lock")
-
-
 def _cached(root: Path, paths: list[str], red_only: list[bool], size: tuple[int, int]) -> np.ndarray:
     shape = (len(paths), int(size[0]), int(size[1]), 3)
-    key = sha256_of([file_digests(root, paths), red_only, shape, decoder_version()])[:32]
+    key = digest_of([file_digests(root, paths), red_only, shape, decoder_version()])[:32]
     file = cache_folder() / "pixels" / f"{key}.npy"
     receipt = file.with_suffix(".stamp")  # the array's stamp as written: any later change to the file shows
-    with cache_lock(file):
+    with lock(file.with_suffix(".lock")):
         if not (file.exists() and receipt.exists() and receipt.read_bytes() == stamp(file.stat()).encode()):
             _make_room(file, math.prod(shape))
             with atomic(file) as scratch:

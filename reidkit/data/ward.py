@@ -9,8 +9,8 @@ import zlib
 from pathlib import Path
 
 from reidkit.config import cache_folder
-from reidkit.data.pixel_cache import cache_lock
 from reidkit.errors import ReidkitError
+from reidkit.files import file_digest, lock
 
 COMMIT = "8f8995701312cbfc6095fead10d5e0735537d5c5"
 ARCHIVE_URL = f"https://github.com/iN1k1/CVPR2012/archive/{COMMIT}.zip"
@@ -22,7 +22,7 @@ _PHOTOGRAPH = re.compile(r"[^/]+/toolbox/Datasets/WARD/(\d{12}\.png)")
 def downloaded_root() -> Path:
     """The verified photographs in the cache. The folder appears whole or not at all."""
     root = cache_folder() / "downloads" / f"ward-{COMMIT[:8]}"
-    with cache_lock(root):
+    with lock(root.with_suffix(".lock")):
         if not root.exists():
             try:
                 with tempfile.TemporaryDirectory(dir=root.parent) as scratch:
@@ -51,7 +51,7 @@ def _fetch(scratch: Path) -> Path:
         for found in filter(None, map(_PHOTOGRAPH.fullmatch, members.namelist())):
             with members.open(found[0]) as packed, (folder / found[1]).open("wb") as unpacked:
                 shutil.copyfileobj(packed, unpacked)
-            digests[found[1]] = pooch.file_hash(folder / found[1])
+            digests[found[1]] = file_digest(folder / found[1])
     if (actual := listing_sha256(digests)) != LISTING_SHA256:
         raise ValueError(f"its {len(digests):,} photographs have the checksum {actual}, not {LISTING_SHA256}.")
     return folder

@@ -1,16 +1,13 @@
 """Seeded drawings of pedestrians, written in the official layouts so that the real readers read them."""
 
-import hashlib
 import json
 import shutil
 from pathlib import Path
 
-from filelock import FileLock
-
 from reidkit.config import cache_folder, checked_scale
 from reidkit.errors import ReidkitError, unknown
-from reidkit.files import write_text
-from reidkit.synthetic.layouts import LAYOUTS
+from reidkit.files import digest_of, file_digest, lock, write_text
+from reidkit.synthetic.stand_ins import WRITERS
 from reidkit.synthetic.tree import Tree
 
 __all__ = ["generated_root", "write_tree"]
@@ -23,7 +20,7 @@ def write_tree(name: str, folder: Path | str, scale: str) -> None:
     if tree.root.is_dir() and any(tree.root.iterdir()):
         raise ReidkitError(f"Expected a new or empty folder, but {folder} holds files. Choose another folder.")
     try:
-        LAYOUTS[name](tree)
+        WRITERS[name](tree)
     except OSError as error:
         raise ReidkitError(
             f"Could not write generated people to {folder}: {error.strerror or error}. "
@@ -40,8 +37,7 @@ def generated_root(name: str, scale: str) -> Path:
     if root.is_dir():
         return root
     try:
-        root.parent.mkdir(parents=True, exist_ok=True)
-        with FileLock(root.with_name(f"{root.name}.lock")):
+        with lock(root.with_name(f"{root.name}.lock")):
             if not root.is_dir():
                 scratch = root.with_name(f".partial-{root.name}")
                 shutil.rmtree(scratch, ignore_errors=True)  # left by a process that was killed
@@ -56,13 +52,12 @@ def generated_root(name: str, scale: str) -> Path:
 
 
 def _check_request(name: str, scale: str) -> None:
-    if name not in LAYOUTS:
-        raise unknown("generated data set", name, LAYOUTS)
+    if name not in WRITERS:
+        raise unknown("generated data set", name, WRITERS)
     if checked_scale(scale) == "paper":
         raise ReidkitError("Generated people come at smoke and demo scale only. At paper scale, use the real data set.")
 
 
 def _source_digest() -> str:
     """Changes with any edit to the generator, so that a cached tree is never stale."""
-    source = b"".join(file.read_bytes() for file in sorted(Path(__file__).parent.glob("*.py")))
-    return hashlib.sha256(source).hexdigest()[:12]
+    return digest_of([file_digest(file) for file in sorted(Path(__file__).parent.glob("*.py"))])[:12]

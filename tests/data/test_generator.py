@@ -16,8 +16,8 @@ from reidkit.errors import ReidkitError
 from reidkit.scoring import trials_of
 from reidkit.synthetic import cameras, generated_root, write_tree
 from reidkit.synthetic.cameras import Camera, photograph
-from reidkit.synthetic.layouts import LAYOUTS
 from reidkit.synthetic.people import PRINTED, Material, invent_person
+from reidkit.synthetic.stand_ins import WRITERS
 
 CROWD = [invent_person("crowd", number) for number in range(1500)]
 
@@ -34,7 +34,7 @@ def dressed_in(person, colour):
     return replace(person, colours=dict.fromkeys(Material, colour))
 
 
-@pytest.mark.parametrize("name", LAYOUTS)
+@pytest.mark.parametrize("name", WRITERS)
 def test_the_real_readers_accept_every_stand_in(name):
     root = generated_root(name, "smoke")
     assert check(name, root).problems == []
@@ -86,7 +86,7 @@ def test_an_interrupted_tree_is_never_used(tmp_path, monkeypatch):
     whole = contents(generated_root("partial-ilids", "smoke"))
     monkeypatch.setenv("REIDKIT_CACHE", str(tmp_path))
     with monkeypatch.context() as patch, pytest.raises(ReidkitError, match="No space left"):
-        patch.setitem(LAYOUTS, "partial-ilids", fill_the_disk)
+        patch.setitem(WRITERS, "partial-ilids", fill_the_disk)
         generated_root("partial-ilids", "smoke")
     assert contents(generated_root("partial-ilids", "smoke")) == whole
 

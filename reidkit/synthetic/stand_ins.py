@@ -139,7 +139,7 @@ def partial_ilids(tree: Tree) -> None:
         tree.write(f"{folder}.txt", [tree.shoot(f"{folder}/{n}.jpg", "test", n, camera, framing) for n in people])
 
 
-LAYOUTS: dict[str, Callable[[Tree], None]] = {
+WRITERS: dict[str, Callable[[Tree], None]] = {
     "sysu": sysu,
     "regdb": regdb,
     "llcm": llcm,
