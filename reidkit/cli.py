@@ -48,12 +48,13 @@ def score(options: Namespace) -> None:
     """Score the `features` and `paths` in an .npz file."""
     from reidkit.scoring.scores import read_features
 
-    rules = {name: getattr(options, name) for name in ("dataset", "protocol", "draw", "permutations", "rerank")}
+    rules = {name: value for name, value in vars(options).items() if name not in ("command", "file", "json")}
     scores = rk.score(*read_features(options.file), **rules)
     if options.json:
         print(json.dumps(scores))
     else:
-        print("{dataset}, {protocol}, {draw} draw, trials: {trials}".format(**scores) + ", re-ranked" * options.rerank)
+        how = ", re-ranked" * options.rerank + ", by dot product" * (scores["rank_by"] == "dot")
+        print("{dataset}, {protocol}, {draw} draw, trials: {trials}".format(**scores) + how)
         print("Queries scored: {scored}, dropped: {dropped}".format(**scores))
         print("  ".join(f"{name} {value:.2f}" for name, value in scores.items() if type(value) is float))
     if scores["note"]:
@@ -135,6 +136,7 @@ def parser() -> ArgumentParser:
     add("--draw", default="community", help="SYSU-MM01's galleries: community (default) or official")
     add("--permutations", metavar="FILE", help="rand_perm_cam.mat, or 'download', for the official draw")
     add("--rerank", action="store_true", help="k-reciprocal re-ranking")
+    add("--rank-by", default="cosine", choices=("cosine", "dot"), help="default: cosine")
     add("--json", action="store_true", help="print every figure, trial by trial too, as JSON")
 
     add = command(search)

@@ -68,10 +68,10 @@ def _reciprocal_sets(nearest: np.ndarray, k: int) -> csr_array:
 
 
 def _expanded_sets(nearest: np.ndarray, k: int) -> csr_array:
-    """R*(p, k): R(p, k), joined with each member's R(q, k/2) of which it already holds two thirds."""
-    full, half = _reciprocal_sets(nearest, k), _reciprocal_sets(nearest, k // 2)
+    """R*(p, k): R(p, k), joined with each member's R(q, k/2) of which it already holds over two thirds."""
+    full, half = _reciprocal_sets(nearest, k), _reciprocal_sets(nearest, round(k / 2))
     shared = (full @ half.T).multiply(full).tocsr()
-    shared.data = (3 * shared.data >= 2 * half.sum(axis=1)[shared.indices]).astype(float)
+    shared.data = (3 * shared.data > 2 * half.sum(axis=1)[shared.indices]).astype(float)
     return full + shared @ half
 
 

@@ -10,12 +10,14 @@ from numpy.typing import ArrayLike
 
 from reidkit.data.images import Images
 from reidkit.data.naming import parse_paths
-from reidkit.errors import ReidkitError
-from reidkit.metrics import Outcomes, cosine_chunks, rank_queries, reranked_distances, unit_rows
+from reidkit.errors import ReidkitError, unknown
+from reidkit.metrics import Outcomes, cosine_chunks, rank_queries, reranked_distances, tie_safe_type, unit_rows
 from reidkit.scoring.completeness import departure
 from reidkit.scoring.protocols import PROTOCOLS, Protocol, build_protocol
 
 Scores = dict[str, Any]
+RANK_BY = ("cosine", "dot")
+DOT_RANGE = (1e-15, 1e15)  # of a row's largest value, for its dot products to fit float32
 
 
 def score(
@@ -26,8 +28,9 @@ def score(
     draw: str = "community",
     permutations: str | os.PathLike[str] | None = None,
     rerank: bool = False,
+    rank_by: str = "cosine",
 ) -> Scores:
-    """Score (N, D) features of a set's test images by cosine similarity. Their N paths supply every label.
+    """Score (N, D) features of a set's test images, ranked by "cosine" or "dot" product. N paths give the labels.
 
     `protocol` may be left out where the set has only one. To the result of `score_protocol` this adds `complete`,
     true only if the images have the benchmark's counts, and `note`, which otherwise says how they differ.
@@ -44,20 +47,28 @@ def score(
     return {
         "complete": not difference,
         "note": note if difference else "",
-        **score_protocol(features, images, rules, rerank),
+        **score_protocol(features, images, rules, rerank, rank_by),
     }
 
 
-def score_protocol(features: ArrayLike, images: Images, protocol: Protocol, rerank: bool = False) -> Scores:
-    """Percentages averaged over the protocol's trials, with what was scored. Row i of `features` shows image i."""
+def score_protocol(
+    features: ArrayLike, images: Images, protocol: Protocol, rerank: bool = False, rank_by: str = "cosine"
+) -> Scores:
+    """Percentages averaged over the protocol's trials, with what was scored. Row i of `features` shows image i.
+
+    Re-ranking is defined on features of unit length, so it always starts from the cosine.
+    """
     features = _checked(features, images)
+    if rank_by not in RANK_BY:
+        raise unknown("rank_by", rank_by, RANK_BY)
     dropped = protocol.dropped()
     if dropped == len(protocol.queries):
         raise ReidkitError(
             f"None of the {dropped:,} queries can be scored: each needs a gallery image of the same person that the "
             f"{protocol.name} protocol keeps, such as one from another camera. Check the people and cameras."
         )
-    per_trial = [outcomes.percentages() for outcomes in (_reranked if rerank else _cosine)(features, protocol)]
+    trials = _reranked(features, protocol) if rerank else _plain(features, protocol, rank_by)
+    per_trial = [outcomes.percentages() for outcomes in trials]
     return {
         **{metric: np.mean([trial[metric] for trial in per_trial], axis=0).tolist() for metric in per_trial[0]},
         "dataset": protocol.dataset,
@@ -67,24 +78,42 @@ def score_protocol(features: ArrayLike, images: Images, protocol: Protocol, rera
         "scored": len(protocol.queries) - dropped,
         "dropped": dropped,
         "rerank": bool(rerank),
+        "rank_by": "cosine" if rerank else rank_by,
         "per_trial": per_trial,
     }
 
 
-def _cosine(features: np.ndarray, protocol: Protocol) -> list[Outcomes]:
+def _compared(
+    features: np.ndarray, queries: np.ndarray, gallery: np.ndarray, rank_by: str
+) -> tuple[np.ndarray, np.ndarray]:
+    """The features of these rows, (Q, D) and (G, D), in the form whose dot products are the similarities."""
+    dtype = tie_safe_type(features, gallery)
+    if rank_by == "cosine":
+        return unit_rows(features, queries, dtype), unit_rows(features, gallery, dtype)
+    if rank_by != "dot":
+        raise unknown("rank_by", rank_by, RANK_BY)
+    largest = np.maximum(features.max(axis=1).astype(float), -features.min(axis=1).astype(float))
+    if largest.min() < DOT_RANGE[0] or largest.max() > DOT_RANGE[1]:
+        raise ReidkitError(
+            f"Features of sizes {largest.min():.3g} to {largest.max():.3g} have dot products that do not fit float32. "
+            "Scale them all by one number, or rank by cosine."
+        )
+    return features[queries].astype(dtype, copy=False), features[gallery].astype(dtype, copy=False)
+
+
+def _plain(features: np.ndarray, protocol: Protocol, rank_by: str) -> list[Outcomes]:
     """The trials share one matrix product and one ranking, of every image that any of them draws."""
     drawn = protocol.candidates[np.isin(protocol.candidates, protocol.galleries)]
     in_trial = np.stack([np.isin(drawn, gallery) for gallery in protocol.galleries], axis=1)
-    similarities = cosine_chunks(unit_rows(features, protocol.queries), unit_rows(features, drawn))
+    similarities = cosine_chunks(*_compared(features, protocol.queries, drawn, rank_by))
     return _outcomes(similarities, protocol, drawn, in_trial)
 
 
 def _reranked(features: np.ndarray, protocol: Protocol) -> list[Outcomes]:
     """Each trial is re-ranked on its own, so that it sees no image outside its gallery."""
-    queries = unit_rows(features, protocol.queries)
     trials = []
     for gallery in protocol.galleries:
-        distances = reranked_distances(queries, unit_rows(features, gallery))
+        distances = reranked_distances(*_compared(features, protocol.queries, gallery, "cosine"))
         trials += _outcomes(((chunk, -distance) for chunk, distance in distances), protocol, gallery)
     return trials
 
@@ -106,12 +135,18 @@ def _outcomes(
 
 
 def ranked_matches(
-    features: np.ndarray, images: Images, protocol: Protocol, query_row: int, trial: int = 0, top: int = 10
+    features: np.ndarray,
+    images: Images,
+    protocol: Protocol,
+    query_row: int,
+    trial: int = 0,
+    top: int = 10,
+    rank_by: str = "cosine",
 ) -> tuple[np.ndarray, np.ndarray]:
-    """One query's nearest gallery rows and their cosine similarities, in the order that is scored."""
+    """One query's nearest gallery rows and their similarities, in the order that is scored."""
     query, gallery = np.array([query_row]), protocol.galleries[trial]
     gallery = gallery[~protocol.removed(query, gallery)[0]]
-    similarity = unit_rows(features, gallery) @ unit_rows(features, query)[0]
+    similarity = next(cosine_chunks(*_compared(features, query, gallery, rank_by)))[1][0]
     order = np.lexsort((images.person[gallery] == images.person[query_row], -similarity))[:top]
     return gallery[order], similarity[order]
 

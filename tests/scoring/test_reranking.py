@@ -23,8 +23,8 @@ def slow_reranking(queries, gallery, k1=20, k2=6, weight=0.3):
     encoding = np.zeros_like(distance)
     for p in range(len(pool)):
         members = reciprocal(p, k1)
-        halves = [reciprocal(q, k1 // 2) for q in members]
-        for g in members.union(*(half for half in halves if 3 * len(half & members) >= 2 * len(half))):
+        halves = [reciprocal(q, round(k1 / 2)) for q in members]
+        for g in members.union(*(half for half in halves if 3 * len(half & members) > 2 * len(half))):
             encoding[p, g] = np.exp(-distance[p, g])
         encoding[p] /= encoding[p].sum()
     encoding = [encoding[nearest[p][:k2]].mean(axis=0) for p in range(len(pool))]
