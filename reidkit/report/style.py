@@ -6,11 +6,9 @@ from pathlib import Path
 from textwrap import fill
 from typing import Any, cast
 
-import matplotlib as mpl
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.rcsetup import cycler
 
 from reidkit.errors import ReidkitError
 from reidkit.files import atomic
@@ -25,36 +23,29 @@ HEAT = "magma"
 
 Panels = Axes | Sequence[Axes] | np.ndarray | None
 
-_STYLE: dict[Any, Any] = {
-    "axes.axisbelow": True,
+_ON_TOP_OF_SEABORN: dict[str, Any] = {
     "axes.edgecolor": MUTED,
-    "axes.grid": True,
-    "axes.labelcolor": INK,
-    "axes.prop_cycle": cycler(color=PALETTE),
     "axes.spines.right": False,
     "axes.spines.top": False,
     "axes.titlesize": 11,
     "figure.constrained_layout.use": True,
     "figure.dpi": 100,
-    "figure.facecolor": "white",
     "figure.figsize": (6, 3.6),
-    "font.size": 10,
     "grid.color": "#E8E8E8",
     "image.cmap": "viridis",
-    "legend.fontsize": 9,
     "legend.frameon": False,
     "lines.linewidth": 1.8,
-    "lines.markersize": 5,
+    "patch.edgecolor": INK,  # seaborn's white would hide the arrows of diagrams
+    "patch.force_edgecolor": False,
     "pdf.fonttype": 42,
-    "text.color": INK,
-    "xtick.color": MUTED,
-    "ytick.color": MUTED,
 }
 
 
 def use_style() -> None:
-    """Give every later matplotlib figure the kit's style."""
-    mpl.rcParams.update(_STYLE)
+    """Give every later matplotlib figure the kit's seaborn theme."""
+    import seaborn as sns  # slow to import, and tables do without it
+
+    sns.set_theme("paper", "whitegrid", PALETTE, "DejaVu Sans", font_scale=1.05, rc=_ON_TOP_OF_SEABORN)
 
 
 def plain(text: object) -> str:

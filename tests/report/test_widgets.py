@@ -1,6 +1,9 @@
+from base64 import b64decode
+
 import ipywidgets
 import numpy as np
 import pytest
+from IPython.core.formatters import DisplayFormatter
 from matplotlib.figure import Figure
 
 import reidkit as rk
@@ -42,6 +45,13 @@ def test_live_follows_its_controls_and_shows_errors_as_text():
     assert not live.picture.value and "ValueError: &lt;b&gt;too high" in live.message.value
     slider.value = 1
     assert bytes(live.picture.value) == first and not live.message.value
+
+
+def test_a_displayed_widget_leaves_its_picture_for_readers_without_a_kernel():
+    live = widgets.Live(lambda height: Figure(figsize=(1, height)), height=ipywidgets.IntSlider(1))
+    shown, _ = DisplayFormatter().format(live)
+    assert b64decode(shown["image/png"]) == bytes(live.picture.value)
+    assert shown["application/vnd.jupyter.widget-view+json"]["model_id"] == live.model_id
 
 
 def test_a_sweep_trains_only_from_its_button(full, outputs, unrendered):

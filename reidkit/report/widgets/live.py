@@ -1,5 +1,6 @@
 """A figure that follows its controls. `interact` and `Output` swallow errors, so neither is used."""
 
+from base64 import b64encode
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from html import escape
@@ -17,7 +18,22 @@ def png(figure: Figure) -> bytes:
     return content.getvalue()
 
 
-class Live(ipywidgets.VBox):
+class Illustrated(ipywidgets.VBox):
+    """A widget that is displayed together with a still of its `picture`, for readers who have no kernel."""
+
+    picture: ipywidgets.Image
+    _ipython_display_ = None  # ipywidgets 7 displays itself by this method, which would leave the still out
+
+    def _repr_mimebundle_(self, **_: object) -> dict[str, object]:
+        view = {"version_major": 2, "version_minor": 0, "model_id": self.model_id}
+        return {
+            "application/vnd.jupyter.widget-view+json": view,
+            "image/png": b64encode(self.picture.value).decode(),
+            "text/plain": "Run this cell to use its controls.",
+        }
+
+
+class Live(Illustrated):
     """Shows `draw(**values of the controls)`, and draws it again whenever a control changes.
 
     `draw` is a plain function that returns a `Figure` made without pyplot. If it raises, the stale picture is replaced

@@ -12,14 +12,14 @@ from reidkit.experiment.recipe import converted
 from reidkit.report import plots
 from reidkit.report.style import INK, Picture
 from reidkit.report.sweeps import sweep_rows
-from reidkit.report.widgets.live import Live
+from reidkit.report.widgets.live import Illustrated, Live
 from reidkit.runs import Run, dispatch, evaluation
 from reidkit.runs.jobs import Shelf, jobs_of
 
 Evaluate = Callable[[Mapping[str, list[Run]]], pd.DataFrame]
 
 
-class SweepExplorer(ipywidgets.VBox):
+class SweepExplorer(Illustrated):
     """A slider over a setting's values, a box for another value, and a button that trains the one selected."""
 
     def __init__(
@@ -42,6 +42,7 @@ class SweepExplorer(ipywidgets.VBox):
         self.bar = ipywidgets.IntProgress(layout={"visibility": "hidden"})
         self.status = ipywidgets.Label()
         self.live = Live(self.draw, value=self.slider)
+        self.picture = self.live.picture
         super().__init__([ipywidgets.HBox([self.entry, self.button, self.bar]), self.status, self.live])
         self.entry.observe(lambda change: self.add(change.new), "value")
         self.button.on_click(lambda _: self.train())
