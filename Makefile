@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo lab test lint benchmark publish
+.PHONY: demo lab test lint pin benchmark publish
 
 demo: .venv/installed  ## both papers' headline tables
 	$(BIN)/reidkit reproduce
@@ -17,6 +17,9 @@ lint: .venv/installed
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+pin: .venv/installed  ## after a change to code that is in a run's key
+	$(BIN)/python tests/runs/pin.py $(NEW)
 
 benchmark: .venv/installed
 	$(BIN)/python -m benchmarks

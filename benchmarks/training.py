@@ -42,7 +42,7 @@ def reidkit_steps(experiment: Experiment, pixels: np.ndarray, device: torch.devi
         step, used = accelerated_step(trainer, accelerate)
         if used != [name for name in accelerate.split("+") if name != "none"]:
             raise RuntimeError(f"Asked to time {accelerate}, but only {used} could be used.")
-        yield from trainer.epoch(0, step)
+        yield from trainer.steps(step)
 
 
 def synchronised_clock(device: torch.device) -> float:

@@ -5,7 +5,7 @@ from typing import Any
 
 __version__ = "0.1.0"
 
-_MODULES = ("data", "lessons", "losses", "metrics", "models", "presets", "report", "scoring")
+_MODULES = ("data", "lessons", "losses", "metrics", "models", "presets", "report", "runs", "scoring", "training")
 _HOMES = {
     "Features": "features",
     "ReidkitError": "errors",
@@ -13,7 +13,7 @@ _HOMES = {
     "load_data": "data",
     "score": "scoring",
     "repeat": "experiment",
-    "plan": "runs.planning",
+    "plan": "runs.plan",
     "train": "runs.dispatch",
     "check_loss": "runs.loss_check",
     "evaluate": "runs.evaluation",

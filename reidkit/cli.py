@@ -26,7 +26,9 @@ def reproduce(options: Namespace) -> None:
     given = [(name, getattr(options, name)) for name in ("scale", "data") if getattr(options, name)] + options.p
     if len(dict(given)) < len(given):
         raise ReidkitError("A parameter was given twice. Give each once, and several values as a list: '[1, 2]'.")
-    placement = Placement(options.gpus, options.workers, options.slurm, options.accelerate)
+    placement = Placement(
+        options.gpus, options.workers, options.slurm, options.accelerate, options.monitor_every, options.tensorboard
+    )
     if options.gpus:  # planning and scoring keep to the first chosen GPU too
         os.environ["CUDA_VISIBLE_DEVICES"] = placement.environments[0]["CUDA_VISIBLE_DEVICES"]
     failures = batch.reproduce(
@@ -122,6 +124,8 @@ def parser() -> ArgumentParser:
     add("--slurm", action="store_true", help="submit the runs, with [slurm] from reidkit.toml, and wait for them")
     add("--no-wait", action="store_true", help="with --slurm: submit and return")
     add("--accelerate", metavar="MODE", help="compile, graph or compile+graph; default: none")
+    add("--monitor-every", type=int, metavar="N", help="log test scores every N epochs; they select nothing")
+    add("--tensorboard", action="store_true", help="write each epoch to outputs/tensorboard")
     add("--reuse-other-code", action="store_true", help="accept stored runs whose code has changed since")
     add("--dry-run", action="store_true", help="list the distinct runs, steps, disk and time; needs no data set")
 

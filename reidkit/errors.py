@@ -8,6 +8,18 @@ class ReidkitError(ValueError):
     """Something the user can mend. The message says what was expected, what was found and what to do."""
 
 
+class Stopped(KeyboardInterrupt):
+    """An interruption that says how to go on."""
+
+    def _render_traceback_(self) -> list[str]:
+        return [str(self)]
+
+
+def reason(error: BaseException) -> str:
+    """Why something failed, in a line."""
+    return str(error) if isinstance(error, ReidkitError) else f"{type(error).__name__}: {error}"
+
+
 def unknown(kind: str, name: object, known: Iterable[str]) -> ReidkitError:
     """The error for a mistyped name, suggesting the nearest known one."""
     choices = sorted(known)

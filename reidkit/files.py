@@ -16,20 +16,27 @@ from reidkit.errors import ReidkitError
 
 
 @contextmanager
-def atomic(path: Path) -> Iterator[Path]:
-    """Yield a scratch path beside `path`, and rename it into place if the block succeeds."""
-    scratch = path.with_name(f".partial-{uuid4().hex[:8]}-{path.name}")
+def writing(path: Path) -> Iterator[None]:
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        yield scratch
-        with scratch.open("rb+") as written:
-            os.fsync(written.fileno())
-        scratch.replace(path)
+        yield
     except OSError as error:
         raise ReidkitError(
             f"Could not write {path}: {error.strerror or error}. Check that the disk has room and is writable, "
             "then run again. Earlier files are unharmed."
         ) from error
+
+
+@contextmanager
+def atomic(path: Path) -> Iterator[Path]:
+    """Yield a scratch path beside `path`, and rename it into place if the block succeeds."""
+    scratch = path.with_name(f".partial-{uuid4().hex[:8]}-{path.name}")
+    try:
+        with writing(path):
+            yield scratch
+            with scratch.open("rb+") as written:
+                os.fsync(written.fileno())
+            scratch.replace(path)
     finally:
         if scratch.exists():
             scratch.unlink()
@@ -38,6 +45,11 @@ def atomic(path: Path) -> Iterator[Path]:
 def write_text(path: Path, text: str) -> None:
     with atomic(path) as scratch:
         scratch.write_text(text, encoding="utf-8", newline="")
+
+
+def append_text(path: Path, text: str) -> None:
+    with writing(path), path.open("a", encoding="utf-8", newline="") as file:
+        file.write(text)
 
 
 def lock(path: Path) -> BaseFileLock:

@@ -2,10 +2,13 @@ import os
 from pathlib import Path
 
 import pytest
+import torch
 from hypothesis import settings
 
 import reidkit as rk
-from reidkit.runs.jobs import jobs_of
+from reidkit.presets.gate_search import trainer_class
+from reidkit.runs.matching import jobs_of
+from reidkit.training.device import PixelSource
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
@@ -68,3 +71,13 @@ def train_one(outputs):
 @pytest.fixture
 def key_of():
     return lambda experiment: jobs_of({"it": experiment})["it"][0].key
+
+
+@pytest.fixture
+def trainer_of():
+    def build(experiment, precision=torch.float32, device="cpu"):
+        device = torch.device(device)
+        pixels = PixelSource(rk.data.pixels(experiment.data.train, experiment.recipe.image_size), device)
+        return trainer_class(experiment)(experiment, pixels, device, precision)
+
+    return build

@@ -13,7 +13,7 @@ from reidkit.data import prepare
 from reidkit.errors import ReidkitError
 from reidkit.metrics import unit_rows
 from reidkit.runs import Run
-from reidkit.runs.embedding import embed_pixels
+from reidkit.scoring.embedding import embed_pixels
 
 CHUNK = 256  # pictures
 
@@ -27,7 +27,7 @@ class Ranking(NamedTuple):
 def embedded_chunks(run: Run, network: nn.Module, paths: list[Path], infrared: bool) -> Iterator[np.ndarray]:
     """Unit features (at most CHUNK, D), made as those of the run's own test images are."""
     red_only = infrared and run.record["simulated_infrared"]
-    flip = run.experiment is not None and run.experiment.testing.flip_test
+    flip = run.testing.flip_test
     with tqdm(desc="Embedding", total=len(paths), unit="picture", leave=False, delay=5, mininterval=5) as bar:
         for start in range(0, len(paths), CHUNK):
             chunk = paths[start : start + CHUNK]

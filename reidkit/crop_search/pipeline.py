@@ -17,8 +17,7 @@ from reidkit.crop_search.threshold import Threshold, place
 from reidkit.data.spreadsheet import MODALITIES
 from reidkit.errors import ReidkitError, unknown
 from reidkit.experiment.recipe import converted
-from reidkit.runs import Run, open_run
-from reidkit.runs.embedding import load_network
+from reidkit.runs import Run, load_network, open_run
 
 MAX_QUERIES = 20_000  # their features stay in memory
 MAX_ROWS = 1_000_000  # about what a spreadsheet holds

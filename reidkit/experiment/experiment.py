@@ -1,7 +1,6 @@
 """An experiment: data, a network, named weighted losses and a recipe. Every change returns a new one."""
 
 import inspect
-from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Annotated, Any
@@ -12,43 +11,50 @@ from torch import nn
 from reidkit.config import Scale
 from reidkit.data import Dataset
 from reidkit.errors import ReidkitError, unknown
-from reidkit.experiment.part import LOSS_INPUTS, NETWORK_INPUTS, Part
-from reidkit.experiment.recipe import Recipe, SearchSchedule, Testing, converted
+from reidkit.experiment.part import AUGMENTATION, LOSS, MODULE, NETWORK, OPTIMISER, SCHEDULE, WEIGHT, Part
+from reidkit.experiment.recipe import FOLLOW_EPOCHS, Recipe, SearchSchedule, Testing, converted, moved
+from reidkit.experiment.variant import GENERAL, Description, changes_from, describe, in_words, setting_names
 
-HISTORY_COLUMNS = ("step", "epoch", "rate", "spread", "separation")
-SWITCH_NAMES = {
-    "channel_augmentation": "channel augmentation",
-    "random_erasing": "random erasing",
-    "flip_test": "flip averaging",
-    "rerank": "re-ranking",
-}
+RESERVED = ("step", "epoch", "rate", "spread", "separation", "network", "optimiser", "schedule")
+SGD_SETTINGS = ("momentum", "weight_decay")
+Weight = float | Callable[..., float]
 
 
 @dataclass(frozen=True)
 class Term:
-    """A loss and its weight in the objective."""
+    """A loss and its weight in the objective: a number, or a function of progress."""
 
     loss: Part
-    weight: float
+    weight: float | Part
 
     @classmethod
-    def of(cls, loss: Callable[..., Any], /, weight: float = 1.0, **options: Any) -> "Term":
-        if inspect.isclass(loss) and not issubclass(loss, nn.Module):
-            raise ReidkitError(
-                f"The class {loss.__name__} must derive from torch.nn.Module, so that a run can save it."
-            )
+    def of(cls, loss: Callable[..., Any], /, weight: Weight = 1.0, **options: Any) -> "Term":
         own_weight = getattr(loss, "applies_own_weight", False)
         if own_weight and not inspect.isclass(loss):
             raise ReidkitError("This loss applies its own weight, so pass its class and not an instance.")
-        inputs = (*LOSS_INPUTS, "weight") if own_weight else LOSS_INPUTS
-        return cls(Part.of(loss, inputs, options), converted("weight", weight, NonNegativeFloat))
+        role = replace(LOSS, built_with=(*LOSS.built_with, "weight")) if own_weight else LOSS
+        return cls(Part.of(loss, role, options), 0).weighted("weight", weight)
+
+    def weighted(self, name: str, weight: Weight) -> "Term":
+        if not callable(weight):
+            return replace(self, weight=converted(name, weight, NonNegativeFloat))
+        if "weight" in self.loss.built_with:
+            raise ReidkitError(f"{self.loss.name} applies its own weight, so {name} must be a number.")
+        return replace(self, weight=Part.of(weight, WEIGHT, {}))
+
+
+@dataclass(frozen=True)
+class Insertion:
+    """A module that changes the output of the network's layer `after`."""
+
+    module: Part
+    after: str
 
 
 @dataclass(frozen=True)
 class Search:
-    """A first stage that learns the network's `gates`, with its own losses, whenever the option `switch` is on."""
+    """A first stage that learns the network's `gates`, with its own losses, whenever its `searched_option` is on."""
 
-    switch: str
     losses: Mapping[str, Term]
     network_options: Mapping[str, Any]  # fixed during the search, so that ablations share it
     schedule: SearchSchedule
@@ -65,11 +71,17 @@ class Experiment:
     recipe: Recipe
     search: Search | None = None
     testing: Testing = field(default_factory=Testing)
-    preset: Mapping[str, Any] = field(default_factory=dict)  # settings that tables mark when they are changed
+    modules: Mapping[str, Insertion] = field(default_factory=dict)
+    augmentations: Mapping[str, Part] = field(default_factory=dict)  # applied in this order
+    optimiser: Part | None = None  # None: the recipe's Nesterov SGD
+    schedule: Part | None = None  # None: the recipe's warm-up and drops
+    preset: Description | None = None  # what `changes` are measured from
+    pace: Mapping[str, tuple[Any, int]] = field(default_factory=dict)  # FOLLOW_EPOCHS as given, with their `epochs`
     gate_rate: float | None = None  # set when this experiment is itself a search
 
     def __repr__(self) -> str:
-        objective = " + ".join(f"{term.weight:g}·{name}" for name, term in self.active_losses.items())
+        weights = {name: "w(t)" if isinstance(t.weight, Part) else f"{t.weight:g}" for name, t in self.losses.items()}
+        objective = " + ".join(f"{weights[name]}·{name}" for name in self.active_losses)
         return f"<{self.method} on {self.data.label}, {self.scale} scale, seed {self.recipe.seed}: {objective}>"
 
     @property
@@ -78,114 +90,203 @@ class Experiment:
         return {name: self.losses[name] for name in sorted(self.losses) if self.losses[name].weight}
 
     @property
+    def parts(self) -> dict[str, Part]:
+        """The network, the named pieces, and any optimiser or schedule that replaces the recipe's."""
+        named = {name: term.loss for name, term in self.losses.items()} | dict(self.augmentations)
+        named |= {name: insertion.module for name, insertion in self.modules.items()}
+        parts = {"network": self.network, **named, "optimiser": self.optimiser, "schedule": self.schedule}
+        return {name: part for name, part in parts.items() if part}
+
+    @property
+    def unused_settings(self) -> tuple[str, ...]:
+        """The recipe's settings that a part has taken over."""
+        own_start = () if "pretrained" in self.network.built_with else ("weights",)
+        return own_start + SGD_SETTINGS * bool(self.optimiser) + FOLLOW_EPOCHS * bool(self.schedule)
+
+    @property
     def settings(self) -> dict[str, Any]:
         """Every name that `vary` takes, with its value."""
-        options = {
-            name: self.losses[loss].loss.options[option] for name, (loss, option) in self._loss_options().items()
-        }
-        return self._other_settings() | options
+        options = self._options()
+        return {name: options[owner][option] for name, (owner, option) in setting_names(options).items()}
+
+    @property
+    def description(self) -> Description:
+        return describe(self._options()[GENERAL], self.parts)
+
+    @property
+    def changes(self) -> dict[str, Any]:
+        """What differs from the preset, as data."""
+        return changes_from(self.preset, self.description) if self.preset else {}
 
     @property
     def switches(self) -> str:
-        """Departures from the preset's recipe, in words."""
-        now, short = (
-            self.markable(),
-            {f"{loss}.{option}": name for name, (loss, option) in self._loss_options().items()},
-        )
-        changed = {short.get(name, name): now[name] for name, was in self.preset.items() if now.get(name, was) != was}
-        return ", ".join(SWITCH_NAMES.get(name, f"{name}={value}") for name, value in changed.items())
+        """`changes`, in words."""
+        return in_words(self.changes)
 
-    def markable(self) -> dict[str, Any]:
-        """The settings under names that no added loss can change, with the network and the weights that it gets."""
-        options = {f"{loss}.{name}": v for loss, term in self.losses.items() for name, v in term.loss.options.items()}
-        weights = self.recipe.weights if "pretrained" in self.network.arguments else "its own"
-        return {"network": self.network.name} | self._other_settings() | options | {"weights": weights}
-
-    def _other_settings(self) -> dict[str, Any]:
-        weights = {f"{name}_weight": term.weight for name, term in self.losses.items()}
-        search = dict(self.search.schedule) if self.search else {}
-        return {
-            **self.network.options,
-            **dict(self.recipe),
-            **search,
-            **dict(self.testing),
-            **weights,
-            "splits": self.splits,
-        }
-
-    def _loss_options(self) -> dict[str, tuple[str, str]]:
-        """A loss's option goes by its own name, or by `<loss>_<option>` where that name is taken twice."""
-        pairs = [(name, option) for name, term in self.losses.items() for option in term.loss.options]
-        uses = Counter([*self._other_settings(), *(option for _, option in pairs)])
-        return {option if uses[option] == 1 else f"{loss}_{option}": (loss, option) for loss, option in pairs}
+    def _options(self) -> dict[str, Mapping[str, Any]]:
+        unused = self.unused_settings
+        general = {name: value for name, value in self.recipe if name not in unused}
+        general |= dict(self.search.schedule if self.search else {}) | dict(self.testing) | {"splits": self.splits}
+        general |= {f"{name}_weight": getattr(t.weight, "maker", t.weight) for name, t in self.losses.items()}
+        general |= {f"{name}_after": insertion.after for name, insertion in self.modules.items()}
+        return {GENERAL: general} | {name: part.options for name, part in self.parts.items()}
 
     def vary(self, **changes: Any) -> "Experiment":
-        """A copy with other settings: `vary(seed=1, epochs=3, tau=0.1, c3l_weight=0.3)`."""
-        for name in changes.keys() - self.settings.keys():
-            raise unknown("setting", name, self.settings)
-        targets, losses = self._loss_options(), {}
-        for name, term in self.losses.items():
-            options = {
-                option: changes[key] for key, (loss, option) in targets.items() if loss == name and key in changes
-            }
-            weight = converted(f"{name}_weight", changes.get(f"{name}_weight", term.weight), NonNegativeFloat)
-            losses[name] = Term(term.loss.changed(options), weight)
-        splits = converted("splits", changes.get("splits", self.splits), Annotated[set[int], Field(min_length=1)])
+        """A copy with other settings: `vary(seed=1, epochs=3, tau=0.1, c3l_weight=0.3)`.
+
+        The warm-up and the drops move with `epochs`, unless they are given now or were given without it.
+        """
+        targets = setting_names(self._options())
+        for name in changes.keys() - targets.keys():
+            if name in self.unused_settings:
+                raise ReidkitError(f"{name} would do nothing: your network, optimiser or schedule takes its place.")
+            raise unknown("setting", name, targets)
+
+        def of(owner: str) -> dict[str, Any]:
+            return {option: changes[name] for name, (o, option) in targets.items() if o == owner and name in changes}
+
+        general, parts = of(GENERAL), {name: part.changed(of(name)) for name, part in self.parts.items()}
+        losses = {name: replace(term, loss=parts[name]) for name, term in self.losses.items()}
+        losses |= {n: t.weighted(key, general[key]) for n, t in losses.items() if (key := f"{n}_weight") in general}
+        splits = converted("splits", general.get("splits", self.splits), Annotated[set[int], Field(min_length=1)])
         for split in splits - set(self.data.splits):
             raise unknown(f"split of {self.data.label}:", split, map(str, self.data.splits))
         return replace(
-            self,
+            self._with_recipe(general),
             splits=tuple(sorted(splits)),
-            network=self.network.changed({name: v for name, v in changes.items() if name in self.network.options}),
+            network=parts["network"],
             losses=losses,
-            recipe=self.recipe.changed(changes),
-            search=self.search and replace(self.search, schedule=self.search.schedule.changed(changes)),
-            testing=self.testing.changed(changes),
+            modules={n: Insertion(parts[n], general.get(f"{n}_after", i.after)) for n, i in self.modules.items()},
+            augmentations={name: parts[name] for name in self.augmentations},
+            optimiser=parts.get("optimiser"),
+            schedule=parts.get("schedule"),
+            search=self.search and replace(self.search, schedule=self.search.schedule.changed(general)),
+            testing=self.testing.changed(general),
         )
 
+    def _with_recipe(self, changes: Mapping[str, Any]) -> "Experiment":
+        recipe, pace = self.recipe.changed(changes), dict(self.pace)
+        for name in FOLLOW_EPOCHS:
+            if name in changes:  # 0 epochs stands for "does not move"
+                pace[name] = getattr(recipe, name), recipe.epochs if "epochs" in changes else 0
+            elif "epochs" in changes:
+                marks, epochs = pace.setdefault(name, (getattr(recipe, name), self.recipe.epochs))
+                recipe = recipe.changed({name: moved(marks, epochs, recipe.epochs)})
+        return replace(self, recipe=recipe, pace=pace)
+
     def without(self, *names: str) -> "Experiment":
-        """A copy that lacks these losses, or has these switches of the network off."""
-        switches = [name for name, value in self.network.options.items() if isinstance(value, bool)]
-        for name in set(names) - {*self.losses, *switches}:
-            raise unknown("loss or network switch", name, [*self.losses, *switches])
-        network = self.network.changed({name: False for name in names if name in switches})
-        return replace(self, network=network, losses={n: t for n, t in self.losses.items() if n not in names})
+        """A copy that lacks these losses, modules and augmentations, or has these switches of the network off.
 
-    def with_loss(self, name: str, loss: Callable[..., Any], /, weight: float = 1.0, **options: Any) -> "Experiment":
-        """A copy with a loss added, or replaced if the name is in use.
-
-        `loss` is a function of `Features`, a module class or a module. A class is built under the run's seed, and is
-        given whichever of `people`, `stripes`, `width` and `channels` its constructor names. A module starts from the
-        weights that it has now.
+        "optimiser" and "schedule" go back to the recipe's SGD, warm-up and drops.
         """
-        if not isinstance(name, str) or not name.isidentifier() or name in HISTORY_COLUMNS:
-            raise ReidkitError(f"Name the loss with letters, digits and _, and not {HISTORY_COLUMNS}. Found {name!r}.")
-        return replace(self, losses={**self.losses, name: Term.of(loss, weight, **options)})
+        known = [*self.parts.keys() - {"network"}, *self._network_switches()]
+        for name in set(names) - set(known):
+            raise unknown("piece or network switch", name, known)
+
+        def kept(pieces: Mapping[str, Any]) -> dict[str, Any]:
+            return {name: piece for name, piece in pieces.items() if name not in names}
+
+        return replace(
+            self,
+            network=self.network.changed({name: False for name in names if name not in self.parts}),
+            losses=kept(self.losses),
+            modules=kept(self.modules),
+            augmentations=kept(self.augmentations),
+            optimiser=None if "optimiser" in names else self.optimiser,
+            schedule=None if "schedule" in names else self.schedule,
+        )
+
+    def _network_switches(self) -> list[str]:
+        return [name for name, value in self.network.options.items() if isinstance(value, bool)]
+
+    def _added(self, pieces: Mapping[str, Any], name: str, piece: Any) -> dict[str, Any]:
+        taken = sorted({*RESERVED, *self._network_switches(), *self.parts} - pieces.keys())
+        if not isinstance(name, str) or not name.isidentifier() or name in taken:
+            raise ReidkitError(
+                f"Name the piece with letters, digits and _, and not {', '.join(taken)}. Found {name!r}."
+            )
+        return {**pieces, name: piece}
+
+    def with_loss(self, name: str, loss: Callable[..., Any], /, weight: Weight = 1.0, **options: Any) -> "Experiment":
+        """A copy with a loss added, or replaced if the name is in use. `weight` may be a function of progress.
+
+        `loss` is a function of `Features`, a module class or a module. A class is built under the run's seed. A module
+        starts from the weights that it has now.
+        """
+        return replace(self, losses=self._added(self.losses, name, Term.of(loss, weight, **options)))
+
+    def with_module(self, name: str, module: Callable[..., Any], /, after: str, **options: Any) -> "Experiment":
+        """A copy whose network passes the output of its layer `after`, such as "stage3", through a module."""
+        insertion = Insertion(Part.of(checked_module(module), MODULE, options), after)
+        return replace(self, modules=self._added(self.modules, name, insertion))
+
+    def with_augmentation(self, name: str, augmentation: Callable[..., Any], /, **options: Any) -> "Experiment":
+        """A copy that passes each normalised training batch through `augmentation(images, labels, modality)`."""
+        part = Part.of(augmentation, AUGMENTATION, options)
+        return replace(self, augmentations=self._added(self.augmentations, name, part))
+
+    def with_optimiser(self, optimiser: Callable[..., Any], /, **options: Any) -> "Experiment":
+        """A copy that trains with this optimiser class. It has its own defaults, not the recipe's, but for `rate`."""
+        if not (inspect.isclass(optimiser) and hasattr(optimiser, "step")):
+            raise ReidkitError(f"Expected an optimiser's class, such as torch.optim.AdamW. Found {optimiser!r:.80}.")
+        if "lr" in options:
+            raise ReidkitError("Set the optimiser's rate with vary(rate=...), and not with lr.")
+        return replace(self, optimiser=Part.of(optimiser, OPTIMISER, options))
+
+    def with_schedule(self, schedule: Callable[..., float], /, **options: Any) -> "Experiment":
+        """A copy whose rate at every step is `rate * schedule(progress)`, in place of the warm-up and the drops."""
+        if inspect.isclass(schedule):
+            raise ReidkitError("A schedule is a function of progress, such as `lambda progress: 1 - progress`.")
+        return replace(self, schedule=Part.of(schedule, SCHEDULE, options))
 
     def with_network(self, network: Callable[..., Any], /, **options: Any) -> "Experiment":
         """A copy with another network: a module or its class, whose `forward(visible, infrared)` returns `Features`.
 
-        A class is given whichever of `people`, `image_size` and `pretrained` its constructor names, and keeps the
-        present network's options where it has the same ones.
+        A subclass of the present network keeps its options, except where it gives them defaults of its own. Any other
+        class takes only those that it names without a default.
         """
-        if not hasattr(network, "state_dict"):
-            raise ReidkitError(f"A network is a torch module or its class. Found {network!r:.80}.")
-        accepted = Part(network, NETWORK_INPUTS).arguments
-        kept = {name: value for name, value in self.network.options.items() if name in accepted}
-        return replace(self, network=Part.of(network, NETWORK_INPUTS, kept | options))
+        new, old = Part(checked_module(network), NETWORK), self.network
+        related = inspect.isclass(network) and inspect.isclass(old.maker) and issubclass(network, old.maker)
+        usual = old.defaults if related else {}
+        kept = {
+            n: v
+            for n, v in old.options.items()
+            if n in new.arguments and new.defaults.get(n, v) in (v, usual.get(n, v))
+        }
+        if lost := [n for n, v in old.options.items() if n not in new.arguments and usual.get(n, v) != v]:
+            raise ReidkitError(
+                f"{new.name} would lose these options of {old.name}: {', '.join(lost)}. Give its constructor "
+                "**options, and pass them on."
+            )
+        return replace(self, network=Part.of(network, NETWORK, kept | options))
 
     def search_stage(self) -> "Experiment | None":
         """The experiment that must finish first, to supply this one's gates."""
-        if self.search is None or not self.network.options.get(self.search.switch):
+        option = getattr(self.network.maker, "searched_option", "saliency" if self.search else "")
+        if self.gate_rate is not None or not self.network.options.get(option):
             return None
+        if self.search is None:
+            raise ReidkitError(f"{option} needs a search, which {self.method} has not. Start from cminfonet's preset.")
         schedule, fixed = self.search.schedule, self.search.network_options
-        plain = {"epochs": schedule.search_epochs, "channel_augmentation": False, "random_erasing": False}
+        plain: dict[str, Any] = {
+            "epochs": schedule.search_epochs,
+            "channel_augmentation": False,
+            "random_erasing": False,
+        }
+        plain |= {name: marks for name, (marks, _) in self.pace.items()}  # before `epochs` moved them
         return replace(
             self,
             network=self.network.changed({name: v for name, v in fixed.items() if name in self.network.options}),
             losses=self.search.losses,
+            augmentations={},
             recipe=self.recipe.changed(plain),
             search=None,
-            preset={},
+            preset=None,
             gate_rate=schedule.gate_rate,
         )
+
+
+def checked_module(maker: Callable[..., Any]) -> Callable[..., Any]:
+    if not (isinstance(maker, nn.Module) or (inspect.isclass(maker) and issubclass(maker, nn.Module))):
+        raise ReidkitError(f"Expected a torch module or its class. Found {maker!r:.80}.")
+    return maker

@@ -20,6 +20,7 @@ from pydantic import (
 from reidkit.errors import ReidkitError
 
 Side = Annotated[int, Field(ge=16, le=1024)]
+FOLLOW_EPOCHS = ("warmup_epochs", "decay_epochs")
 
 
 def converted(name: str, value: Any, kind: Any) -> Any:
@@ -30,6 +31,13 @@ def converted(name: str, value: Any, kind: Any) -> Any:
         )
     except ValidationError as error:
         raise ReidkitError(f"{name} cannot be {value!r}: {error.errors()[0]['msg'].lower()}.") from None
+
+
+def moved(marks: Any, epochs: int, new_epochs: int) -> Any:
+    """The epoch, or epochs, that lie as far through `new_epochs` as `marks` do through `epochs`. None moves to 0."""
+    if not isinstance(marks, int):
+        return tuple(moved(mark, epochs, new_epochs) for mark in marks)
+    return max(1, round(marks * new_epochs / epochs)) if marks and epochs and new_epochs else marks
 
 
 class Settings(BaseModel):
@@ -45,7 +53,10 @@ class Settings(BaseModel):
 
 
 class Recipe(Settings):
-    """How a run is trained. The defaults are what both papers share."""
+    """How a run is trained. The defaults are what both papers share.
+
+    Add a new field at the end, with a default that trains as before. It is in a run's key only at another value.
+    """
 
     seed: NonNegativeInt = 0
     weights: Annotated[str, BeforeValidator(lambda v: str(v) if isinstance(v, Path) else v)] = "imagenet"
@@ -66,6 +77,9 @@ class Recipe(Settings):
     weight_decay: NonNegativeFloat = 5e-4
     loss_scale: PositiveFloat = 1.0  # multiplies the weighted sum of the losses
     precision: Literal["auto", "float32", "bfloat16", "float16"] = "auto"
+    visible_views: PositiveInt = 1  # how often a batch shows each visible image, each time augmented afresh
+    clip_norm: PositiveFloat | None = None  # the longest that the whole gradient may be
+    rate_shares: dict[str, NonNegativeFloat] = {}  # fractions of `rate`, by the start of a network weight's name
 
 
 class Testing(Settings):
@@ -73,6 +87,7 @@ class Testing(Settings):
 
     flip_test: bool = False
     rerank: bool = False
+    rank_by: Literal["cosine", "dot"] = "cosine"
 
 
 class SearchSchedule(Settings):

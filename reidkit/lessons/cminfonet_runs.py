@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from reidkit.data import Images, pixels
 from reidkit.errors import ReidkitError
-from reidkit.presets import CMINFONET_RECIPE
+from reidkit.presets.agw import AGW_RECIPE
 from reidkit.report.style import Picture
 from reidkit.runs import Run
 from reidkit.runs.embedding import forward_batches, gathered
@@ -16,7 +16,7 @@ from reidkit.training.sampling import draw_batches, image_pools
 
 def paired_rows(images: Images, people: int, each: int) -> np.ndarray:
     """(2, N) rows laid out as a training batch: visible, then infrared, and one person in each column."""
-    recipe = CMINFONET_RECIPE.changed({"people_per_batch": 2, "images_per_person": each, "with_replacement": False})
+    recipe = AGW_RECIPE.changed({"people_per_batch": 2, "images_per_person": each, "with_replacement": False})
     pools = image_pools(np.unique(images.person, return_inverse=True)[1], images.infrared, recipe)
     recipe = recipe.changed({"people_per_batch": min(people, len(pools))})
     return draw_batches(pools, recipe, 1, np.random.default_rng(0)).reshape(2, -1)

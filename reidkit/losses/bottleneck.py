@@ -7,6 +7,7 @@ from pydantic import NonNegativeFloat
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from reidkit.errors import ReidkitError
 from reidkit.features import Features
 
 
@@ -67,6 +68,8 @@ class Bottleneck(nn.Module):
         self, channels: Mapping[str, int], weight: float, alpha: NonNegativeFloat = 1.0, beta: NonNegativeFloat = 1.0
     ) -> None:
         super().__init__()
+        if missing := {"I1", "O1", "last"} - channels.keys():
+            raise ReidkitError(f"It reads the maps {', '.join(sorted(missing))}, which the network does not return.")
         self.input_critic = Critic(channels["I1"], channels["O1"])
         self.output_critic = Critic(channels["last"], channels["O1"])
         self.compress, self.preserve = weight * alpha, weight * beta

@@ -24,10 +24,18 @@ def disagreement(first: Tensor, second: Tensor, similarity: Similarity) -> Tenso
 
 
 def modality_contrast(
-    features: Features, similarity: Similarity = "cosine", balance: Annotated[float, Field(ge=0, le=1)] = 0.5
+    features: Features,
+    similarity: Similarity = "cosine",
+    balance: Annotated[float, Field(ge=0, le=1)] = 0.5,
+    *,
+    on_maps: bool = False,
 ) -> Tensor:
-    """Eq. 12 on the pooled calibrated vectors (N, C). `balance` is λ: the share of the gradient that visible gets."""
-    visible, infrared = (features.need("calibrated")[rows] for rows in features.pairs())
+    """Eq. 12 on the pooled calibrated vectors (N, C). `balance` is λ: the share of the gradient that visible gets.
+
+    `on_maps` compares whole calibrated maps (N, C·H·W), as the equation is printed, though the poses are unrelated.
+    """
+    compared = features.need("consensus").flatten(1) if on_maps else features.need("calibrated")
+    visible, infrared = (compared[rows] for rows in features.pairs())
     towards_infrared = disagreement(visible, infrared.detach(), similarity)
     towards_visible = disagreement(infrared, visible.detach(), similarity)
     return balance * towards_infrared + (1 - balance) * towards_visible

@@ -8,17 +8,25 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from reidkit.errors import ReidkitError
 from reidkit.features import Features
 from reidkit.models.consensus import Branch, Consensus
 from reidkit.models.nonlocal_block import NonLocal
 from reidkit.models.resnet import Backbone, resnet, stage_channels, stage_sizes
 
+Pooling = Literal["clamped", "agw"]
 NON_LOCAL_BLOCKS = {"cminfonet": (1, 1, 1, 1), "agw": (0, 2, 3, 0)}  # after how many of each stage's last blocks
 
 
-def gem(maps: Tensor) -> Tensor:
-    """Generalised-mean pooling with p = 3: (N, C, H, W) to (N, C). A non-local block can emit negatives, so clamp."""
+def gem(maps: Tensor, pooling: Pooling = "clamped") -> Tensor:
+    """Generalised-mean pooling with p = 3: (N, C, H, W) to (N, C).
+
+    A non-local block can emit negatives, so "clamped" raises values to 1e-6. "agw" adds 1e-12 to the mean, as AGW's
+    code does, whose maps come from a ReLU.
+    """
     pixels = maps.permute(0, 2, 3, 1).float()  # so that the gradient comes back channels-last
+    if pooling == "agw":
+        return (pixels.pow(3).mean((1, 2)).clamp(min=0) + 1e-12).pow(1 / 3)
     return F.threshold(pixels, 1e-6, 1e-6).pow(3).mean((1, 2)).pow(1 / 3)
 
 
@@ -47,8 +55,10 @@ class NonLocalNet(nn.Module):
 
     The tapped maps are "I1" (the first stage, before its non-local block), "O1" (after block and gate) and
     "last" (O₄). The consensus module needs a partner of the same identity, so it runs in training only, as a second
-    path to the classifier. `test_consensus` gives each test image itself as its partner instead.
+    path to the classifier, with the map "consensus". `test_consensus` gives each test image itself as its partner.
     """
+
+    searched_option = "saliency"  # the gates are learnt in a first stage
 
     def __init__(
         self,
@@ -63,8 +73,12 @@ class NonLocalNet(nn.Module):
         main: Branch = "global",
         auxiliary: Branch = "single",
         test_consensus: bool = False,
+        *,
+        pooling: Pooling = "clamped",
     ) -> None:
         super().__init__()
+        if test_consensus and not consensus:
+            raise ReidkitError("test_consensus needs the consensus module. Set consensus=True, or turn both off.")
         stem, *stages = resnet(backbone, last_stride, pretrained)
         channels = stage_channels(backbone)
         self.backbone = nn.ModuleDict({"visible": stem, "infrared": deepcopy(stem)})
@@ -80,19 +94,24 @@ class NonLocalNet(nn.Module):
         nn.init.normal_(self.classify.weight, std=0.001)
         # Optional parts come last, so that ablations start from the same weights.
         self.gates = SaliencyGates(stage_sizes(image_size, last_stride)) if saliency else None
-        self.consensus, self.test_consensus = consensus, test_consensus and consensus
+        self.consensus, self.test_consensus, self.pooling = consensus, test_consensus, pooling
         if consensus:
             self.backbone["consensus"] = Consensus(channels[-1], main, auxiliary)
             self.calibrated_neck = neck(channels[-1])
 
+    def places(self) -> dict[str, list[nn.Module]]:
+        """For `with_module`, beside the stages, which go by their own names."""
+        return {"stem": [self.backbone["visible"], self.backbone["infrared"]]}
+
     def tapped_maps(self, visible: Tensor, infrared: Tensor) -> dict[str, Tensor]:
         maps = torch.cat([self.backbone["visible"](visible), self.backbone["infrared"](infrared)])
-        taps = {}
+        taps: dict[str, Tensor] = {}
         for stage in range(4):
             for layer in self.backbone[f"stage{stage + 1}"].children():
-                maps = layer(maps)
-                if stage == 0 and not isinstance(layer, NonLocal):
+                if stage == 0 and isinstance(layer, NonLocal):
                     taps["I1"] = maps
+                maps = layer(maps)
+            taps.setdefault("I1", maps)
             if self.gates is not None:
                 maps = self.gates(maps, stage, len(visible))
             taps["O1" if stage == 0 else "last"] = maps
@@ -101,11 +120,10 @@ class NonLocalNet(nn.Module):
     def forward(self, visible: Tensor, infrared: Tensor) -> Features:
         taps = self.tapped_maps(visible, infrared)
         last = taps["last"]
-        pooled, calibrated = gem(last), None
-        if self.consensus and self.training:
-            calibrated = gem(self.backbone["consensus"](last, last.roll(len(visible), 0)))
-        elif self.test_consensus:
-            calibrated = gem(self.backbone["consensus"](last, last))
+        pooled, calibrated = gem(last, self.pooling), None
+        if self.consensus and (self.training or self.test_consensus):
+            taps["consensus"] = self.backbone["consensus"](last, last.roll(len(visible), 0) if self.training else last)
+            calibrated = gem(taps["consensus"], self.pooling)
         with torch.autocast(last.device.type, enabled=False):
             paths = [self.neck(pooled)] + ([] if calibrated is None else [self.calibrated_neck(calibrated)])
             embedding = F.normalize(paths[0 if self.training else -1], dim=1)

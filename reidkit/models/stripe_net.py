@@ -41,6 +41,12 @@ class StripeNet(nn.Module):
         self.classify = nn.Parameter(torch.randn(stripes, width, people) * 0.001)
         self.classify_bias = nn.Parameter(torch.zeros(stripes, 1, people))
 
+    def places(self) -> dict[str, list[nn.Module]]:
+        """The stem and the stages by name, for `with_module`. An unshared one is there once for each modality."""
+        stages = [[*pair] for pair in zip(*(self.backbone[m].children() for m in ("visible", "infrared")), strict=True)]
+        stages += [[stage] for stage in self.backbone["shared"].children()]
+        return dict(zip(("stem", "stage1", "stage2", "stage3", "stage4"), stages, strict=False))
+
     def forward(self, visible: Tensor, infrared: Tensor) -> Features:
         streams = [self.backbone["visible"](visible), self.backbone["infrared"](infrared)]
         maps = self.backbone["shared"](torch.cat(streams))

@@ -4,10 +4,11 @@ import hashlib
 from pathlib import Path
 
 from safetensors import SafetensorError
-from safetensors.torch import load_file
+from safetensors.torch import load
 from torch import Tensor
 
 from reidkit.errors import ReidkitError
+from reidkit.files import file_digest
 
 IMAGENET_SHA256 = {  # of model.safetensors in timm/<backbone>.tv_in1k on Hugging Face
     "resnet18": "694f673df6520a3158624e8a89af086f59923ee4cd7436fe5bc3bc71d295ad81",
@@ -15,11 +16,10 @@ IMAGENET_SHA256 = {  # of model.safetensors in timm/<backbone>.tv_in1k on Huggin
 }
 
 
-def file_digest(path: Path) -> str:
-    if not path.is_file():
+def weights_file(weights: str) -> Path:
+    if not (path := Path(weights).expanduser()).is_file():
         raise ReidkitError(f"There is no weights file at {path}. Give a .safetensors file, 'imagenet' or 'random'.")
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+    return path
 
 
 def weights_digest(weights: str, backbone: str) -> str:
@@ -27,7 +27,7 @@ def weights_digest(weights: str, backbone: str) -> str:
     if weights == "random":
         return weights
     if weights != "imagenet":
-        return file_digest(Path(weights).expanduser())
+        return file_digest(weights_file(weights))
     if backbone not in IMAGENET_SHA256:
         raise ReidkitError(f"There are no ImageNet weights for {backbone!r}. Use weights='random' or name a file.")
     return IMAGENET_SHA256[backbone]
@@ -50,14 +50,18 @@ def imagenet_file(backbone: str) -> Path:
     return path
 
 
-def read_safetensors(path: Path) -> dict[str, Tensor]:
+def read_safetensors(path: Path, sha256: str | None = None) -> dict[str, Tensor]:
+    """The tensors of the very bytes that have this checksum, if one is given."""
     try:
-        return load_file(path)
+        content = path.read_bytes()
+        if sha256 not in (None, hashlib.sha256(content).hexdigest()):
+            raise ReidkitError(f"{path} has been changed or damaged: it is not the file that this run expects.")
+        return load(content)
     except (SafetensorError, OSError) as error:
         raise ReidkitError(f"{path} is missing, damaged or not a safetensors file: {error}") from error
 
 
-def pretrained_weights(weights: str, backbone: str) -> dict[str, Tensor] | None:
+def pretrained_weights(weights: str, backbone: str, sha256: str | None = None) -> dict[str, Tensor] | None:
     if weights == "random":
         return None
-    return read_safetensors(imagenet_file(backbone) if weights == "imagenet" else Path(weights).expanduser())
+    return read_safetensors(imagenet_file(backbone) if weights == "imagenet" else weights_file(weights), sha256)

@@ -12,12 +12,12 @@ from typing import Any
 import nbformat
 
 from reidkit.errors import ReidkitError
+from reidkit.files import digest_of
 from reidkit.notebook import Notebook
 from reidkit.notebook.context import DRY_RUN
 from reidkit.notebook.parameters import checked, declared
-from reidkit.runs.fingerprint import digest_of
-from reidkit.runs.job import Job
-from reidkit.runs.jobs import jobs_of
+from reidkit.runs.key import Job
+from reidkit.runs.matching import jobs_of
 
 
 @dataclass(frozen=True)

@@ -11,14 +11,14 @@ from unittest import mock
 from papermill.exceptions import PapermillExecutionError
 
 from reidkit.config import outputs_folder
-from reidkit.errors import ReidkitError, unknown
+from reidkit.errors import ReidkitError, reason, unknown
 from reidkit.notebook.collecting import Collected, collect, defaults
 from reidkit.notebook.executing import execute_notebook
 from reidkit.notebook.index import write_index
 from reidkit.notebook.library import select
 from reidkit.notebook.summary import describe_plan
-from reidkit.runs.dispatch import STORED_ONLY_VARIABLE, Placement
-from reidkit.runs.jobs import REUSE_VARIABLE, Shelf, reason
+from reidkit.runs.dispatch import STORED_ONLY_VARIABLE, Placement, labels_of
+from reidkit.runs.matching import REUSE_VARIABLE, FinishedRuns
 
 
 def refuse_unknown(parameters: Mapping[str, Any], paths: Mapping[str, Path]) -> None:
@@ -48,7 +48,7 @@ def describe_failures(failures: Mapping[str, str]) -> str:
     return "\n".join(f"FAILED {', '.join(group)}: {why}" for why, group in names.items())
 
 
-def execute_all(notebooks: Mapping[str, Collected], broken_runs: Mapping[str, Exception]) -> dict[str, str]:
+def execute_all(notebooks: Mapping[str, Collected], broken_runs: Mapping[str, BaseException]) -> dict[str, str]:
     failures = {}
     for number, (name, notebook) in enumerate(notebooks.items(), 1):
         print(f"[{number}/{len(notebooks)}] {name} ", end="", flush=True)
@@ -85,19 +85,23 @@ def reproduce(
         return failures
     if all(notebook.ignores_data for notebook in notebooks.values()):
         raise ReidkitError(f"None of the chosen notebooks uses the data given: {parameters.get('data')}.")
-    shelf = Shelf(reuse_other_code or None)
-    print(describe_plan(notebooks, shelf, every_run=dry_run), flush=True)
+    finished = FinishedRuns(reuse_other_code or None)
+    print(describe_plan(notebooks, finished, every_run=dry_run), flush=True)
     if dry_run:
         return failures
     if failures:
         print(f"{describe_failures(failures)}\nGoing on with the other notebooks.", flush=True)
-    missing = shelf.to_train(job for notebook in notebooks.values() for row in notebook.jobs.values() for job in row)
+    rows = {f"{name}: {label}": row for name, notebook in notebooks.items() for label, row in notebook.jobs.items()}
+    missing = finished.to_train(job for row in rows.values() for job in row)
     if missing and not wait:
         placement.submit(missing)
         print(f"Slurm has {len(missing)} jobs. No table is made yet: run this command again to pick up the results.")
         return failures
-    broken_runs = placement.train(missing)
-    for_kernels = {REUSE_VARIABLE: str(int(shelf.reuse)), STORED_ONLY_VARIABLE: str(int(placement.cluster is not None))}
+    broken_runs = placement.train(missing, labels_of(rows))
+    for_kernels = {
+        REUSE_VARIABLE: str(int(finished.reuse)),
+        STORED_ONLY_VARIABLE: str(int(placement.cluster is not None)),
+    }
     with mock.patch.dict(os.environ, for_kernels):
         failures |= execute_all(notebooks, broken_runs)
     print(f"Results: {write_index(outputs_folder(), failures)}")

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 import pandas as pd
 
 from reidkit.notebook.collecting import Collected
-from reidkit.runs.jobs import Shelf
-from reidkit.runs.planning import plan_of
+from reidkit.runs.matching import FinishedRuns
+from reidkit.runs.plan import plan_of
 from reidkit.training.device import default_device, hardware
 
 
@@ -21,17 +21,17 @@ def totals(plan: pd.DataFrame) -> str:
     )
 
 
-def describe_plan(notebooks: Mapping[str, Collected], shelf: Shelf, every_run: bool) -> str:
+def describe_plan(notebooks: Mapping[str, Collected], finished: FinishedRuns, every_run: bool) -> str:
     """A run that notebooks share is listed once, under a table or figure of the papers where one needs it."""
     order = sorted(notebooks, key=lambda name: (name.startswith("start/"), "/sec" in name))
     jobs = {f"{name}: {label}": row for name in order for label, row in notebooks[name].jobs.items()}
-    plan = plan_of(jobs, shelf).drop_duplicates("run")
+    plan = plan_of(jobs, finished).drop_duplicates("run")
     if plan.empty:
         return "Nothing to train."
     listed, left = plan if every_run else plan[plan.state != "done"], plan[plan.state != "done"]
     lines = [] if listed.empty else [listed.drop(columns="note").to_string(index=False), ""]
     lines += [f"{row.label}: {row.note}" for row in plan.itertuples() if row.note]
-    if plan.note.str.contains("other code").any() and not shelf.reuse:
+    if plan.note.str.contains("other code").any() and not finished.reuse:
         lines.append("To use the runs that other code made, add --reuse-other-code.")
     extra = plan.label.str.startswith("start/")
     if extra.any() and not extra.all():

@@ -4,18 +4,19 @@ Each is tried on a real batch, and the trainer is then put back. One that fails 
 """
 
 import os
+import random
 import warnings
-from collections.abc import Callable
 from copy import deepcopy
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from reidkit.errors import unknown
 from reidkit.runs.checkpoints import restore, state_of, storable_attributes
-from reidkit.training.loop import Batch, Trainer
+from reidkit.training.device import flag
+from reidkit.training.loop import Batch, Step, Trainer
 
-Step = Callable[[Batch, int], Tensor]
 MODES = ("none", "compile", "graph", "compile+graph")
 
 
@@ -30,7 +31,7 @@ def compiled(trainer: Trainer, batch: Batch) -> Step:
     plain = trainer.network
     try:
         trainer.network = torch.compile(plain, dynamic=False)
-        trainer.step(batch, 0)
+        trainer.step(batch)
     except Exception:
         trainer.network = plain
         raise
@@ -44,10 +45,13 @@ def refuse_tensor(_: Tensor) -> None:
 def graphed(trainer: Trainer, batch: Batch) -> Step:
     if trainer.device.type != "cuda":
         raise RuntimeError("there is no CUDA device")
+    if trainer.has_own_optimiser or trainer.model.follows_the_clock:
+        raise RuntimeError("a replay would miss the changes of an optimiser, or of a piece that follows progress")
 
     def python_state() -> object:
         addresses = [tensor.data_ptr() for tensor in trainer.model.state_dict().values()]
-        return storable_attributes(trainer, refuse_tensor), addresses, torch.get_rng_state().tolist()
+        host_draws = torch.get_rng_state().tolist(), random.getstate(), str(np.random.get_state())
+        return storable_attributes(trainer, refuse_tensor), addresses, host_draws
 
     inputs, before = (batch[0].clone(), batch[1].clone(), batch[2].clone()), python_state()
     side = torch.cuda.Stream()
@@ -56,7 +60,7 @@ def graphed(trainer: Trainer, batch: Batch) -> Step:
     try:
         with torch.cuda.stream(side):
             for _ in range(3):
-                trainer.step(inputs, None)
+                trainer.step(inputs)
                 if python_state() != before:
                     raise RuntimeError("a module changes attributes or draws on the host, which a replay would miss")
     finally:
@@ -64,12 +68,12 @@ def graphed(trainer: Trainer, batch: Batch) -> Step:
         torch.cuda.current_stream().wait_stream(side)
     graph = torch.cuda.CUDAGraph()
     with torch.cuda.stream(side), torch.cuda.graph(graph):  # the outer one restores the stream if capture fails
-        log = trainer.step(inputs, None)
+        log = trainer.step(inputs)
 
-    def replay(batch: Batch, number: int) -> Tensor:
+    def replay(batch: Batch) -> Tensor:
         for fixed, fresh in zip(inputs, batch, strict=True):
             fixed.copy_(fresh)
-        trainer.reseed("graph", number)
+        trainer.reseed("graph")
         graph.replay()
         return log.clone()
 
@@ -85,9 +89,10 @@ def accelerated_step(trainer: Trainer, mode: str) -> tuple[Step, list[str]]:
             continue
         before = deepcopy(state_of(trainer))
         try:
-            step = prepare(trainer, next(trainer.batches(0, "weights")))
+            with flag(trainer, "reseeding", False):
+                step = prepare(trainer, next(trainer.batches(0)))
             used.append(name)
         except Exception as error:  # whatever is wrong with the plain step will come up again there
             warnings.warn(f"Training without {name!r}: {error!s:.300}", stacklevel=2)
-        restore(trainer, before)
+        restore(trainer, before, trainer.steps_done)
     return step, used

@@ -2,19 +2,22 @@
 
 import os
 import traceback
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 
 from filelock import Timeout
+from pydantic import PositiveInt
 
-from reidkit.errors import ReidkitError
+from reidkit.errors import ReidkitError, Stopped, reason
 from reidkit.experiment import Rows
-from reidkit.runs import Run
+from reidkit.experiment.recipe import converted
 from reidkit.runs import slurm as cluster_queue
 from reidkit.runs.acceleration import chosen_mode
-from reidkit.runs.job import Job
-from reidkit.runs.jobs import Shelf, execute, jobs_of, reason
-from reidkit.runs.progress import Listener, Progress
+from reidkit.runs.fit import Manner, execute
+from reidkit.runs.key import Job
+from reidkit.runs.matching import FinishedRuns, Queue, jobs_of
+from reidkit.runs.progress import EpochListener, Progress, StepListener, tensorboard_listener
+from reidkit.runs.run import Run
 from reidkit.runs.workers import cpu_environments, gpu_environments, train_in_workers
 
 STORED_ONLY_VARIABLE = "REIDKIT_STORED_RUNS_ONLY"  # set for kernels on a login node
@@ -25,11 +28,18 @@ class Placement:
     """Where and how jobs run. None of it changes a run's key, and all of it is checked before any work starts."""
 
     def __init__(
-        self, gpus: Gpus | None = None, workers: int | None = None, slurm: bool = False, accelerate: str | None = None
+        self,
+        gpus: Gpus | None = None,
+        workers: int | None = None,
+        slurm: bool = False,
+        accelerate: str | None = None,
+        monitor_every: int | None = None,
+        tensorboard: bool = False,
     ) -> None:
         if (gpus is not None) + (workers is not None) + slurm > 1:
             raise ReidkitError("Choose only one of gpus, workers and slurm.")
-        self.acceleration = chosen_mode(accelerate)
+        self.manner = Manner(chosen_mode(accelerate), converted("monitor_every", monitor_every, PositiveInt | None))
+        self.listeners = [tensorboard_listener()] if tensorboard else []
         self.cluster = cluster_queue.configured_cluster() if slurm else None
         self.environments = [] if workers is None else cpu_environments(workers)
         if gpus is not None:
@@ -37,24 +47,42 @@ class Placement:
 
     def submit(self, jobs: Sequence[Job]) -> None:
         if self.cluster is not None and jobs:
-            cluster_queue.submit(jobs, self.cluster, self.acceleration)
+            cluster_queue.submit(jobs, self.cluster, self.manner)
 
-    def train(self, jobs: Sequence[Job], listener: Listener | None = None) -> dict[str, Exception]:
+    def train(
+        self,
+        jobs: Sequence[Job],
+        labels: Mapping[str, str],
+        on_steps: StepListener | None = None,
+        on_epoch: EpochListener | None = None,
+    ) -> dict[str, BaseException]:
         """Trains `jobs`, searches first. One failure does not stop the rest: each is returned under its job's key."""
         if not jobs:
             return {}
-        self.submit(jobs)
-        with Progress(jobs, listener) as progress:
-            if self.cluster is not None:
-                reasons = cluster_queue.wait_for(jobs, self.cluster, progress)
-            elif self.environments:
-                reasons = train_in_workers(jobs, self.environments, self.acceleration, progress)
-            else:
-                return train_here(jobs, self.acceleration, progress)
-        return {key: ReidkitError(text) for key, text in reasons.items()}
+        queue, finished = Queue(jobs), FinishedRuns(reuse_other_code=False)
+        for job in jobs:
+            if job.key in queue.left and (damage := finished.damage(job)):
+                queue.finish(job, damage)
+        self.submit(jobs := list(queue.left.values()))
+        try:
+            with Progress(jobs, labels, on_steps, [*self.listeners, *filter(None, [on_epoch])]) as progress:
+                if self.cluster is not None:
+                    cluster_queue.wait_for(queue, self.cluster, progress)
+                elif self.environments:
+                    train_in_workers(queue, self.environments, self.manner, progress)
+                else:
+                    train_here(queue, self.manner, progress)
+        except KeyboardInterrupt as interruption:
+            without_locals(interruption)
+        else:
+            return queue.failures
+        going_on = (
+            "Slurm's jobs go on, and it will wait for them" if self.cluster else "it resumes from its last checkpoint"
+        )
+        raise Stopped(f"Training stopped. Run the same cell or command again: {going_on}.")
 
 
-def without_locals(error: Exception) -> Exception:
+def without_locals(error: BaseException) -> BaseException:
     """A traceback would keep the failed run's network and images on the GPU."""
     cause: BaseException | None = error
     while cause is not None:
@@ -63,25 +91,31 @@ def without_locals(error: Exception) -> Exception:
     return error
 
 
-def train_here(jobs: Sequence[Job], acceleration: str, progress: Progress) -> dict[str, Exception]:
+def train_here(queue: Queue, manner: Manner, progress: Progress) -> None:
     """Jobs that another process holds are left until last, and then waited for."""
-    waiting, failures, patience = list(jobs), {}, 0
-    while waiting:
-        for job in list(waiting):
-            if job.search is not None and any(other.key == job.search.key for other in waiting):
-                continue
-            try:
-                if job.search is not None and job.search.key in failures:
-                    raise ReidkitError("Its search failed.")
-                execute(job, acceleration, partial(progress.update, job), wait=patience)
-            except Timeout:
-                progress.poll()
-                continue
-            except Exception as error:
-                failures[job.key] = without_locals(error)
-            waiting.remove(job)
-        patience = 1
-    return failures
+    held: list[Job] = []
+    while ready := queue.ready():
+        job = next((job for job in ready if job not in held), None) or next(job for job in held if job in ready)
+        try:
+            execute(job, manner, partial(progress.update, job), wait=1 if job in held else 0)
+        except Timeout:
+            held = [*(other for other in held if other is not job), job]
+            progress.poll()
+        except Exception as error:
+            queue.finish(job, without_locals(error))
+        else:
+            queue.finish(job)
+
+
+def labels_of(jobs: Mapping[str, Sequence[Job]]) -> dict[str, str]:
+    """Each run's and each search's label, by key: that of the first row that needs it."""
+    labels: dict[str, str] = {}
+    for label, row in jobs.items():
+        for job in row:
+            labels.setdefault(job.key, str(label))
+            if job.search:
+                labels.setdefault(job.search.key, f"{label} (search)")
+    return labels
 
 
 def train(
@@ -92,24 +126,30 @@ def train(
     slurm: bool = False,
     accelerate: str | None = None,
     reuse_other_code: bool | None = None,
-    progress: Listener | None = None,
+    progress: StepListener | None = None,
+    on_epoch: EpochListener | None = None,
+    monitor_every: int | None = None,
+    tensorboard: bool = False,
 ) -> dict[str, list[Run]]:
     """The finished runs of each row, one for each seed and split. Only what is missing is trained.
 
     By default that happens in this process, on a GPU if there is one. `gpus=[0, 1]` keeps one run on each,
     `workers=2` uses CPU processes, and `slurm=True` submits the runs and waits. `reuse_other_code` accepts stored runs
-    whose settings match although the code has changed. `progress(done, total)` replaces the bar.
+    whose settings match although the code has changed.
+
+    `progress(done, total)` replaces the bar, and `on_epoch` hears one flat dict an epoch. `monitor_every=N` adds test
+    scores to every Nth, which select nothing. `tensorboard` also writes them to outputs/tensorboard.
     """
-    placement, jobs, shelf = Placement(gpus, workers, slurm, accelerate), jobs_of(rows), Shelf(reuse_other_code)
-    missing = shelf.to_train(job for row in jobs.values() for job in row)
+    placement = Placement(gpus, workers, slurm, accelerate, monitor_every, tensorboard)
+    jobs, finished = jobs_of(rows), FinishedRuns(reuse_other_code)
+    missing, labels = finished.to_train(job for row in jobs.values() for job in row), labels_of(jobs)
     if missing and os.environ.get(STORED_ONLY_VARIABLE) == "1":
         raise ReidkitError(
             "This notebook needs runs that were not sent to Slurm. Define them in `rows`, in a cell tagged `runs`, "
             "and pass a module's class, not an instance with fresh weights."
         )
-    if failures := placement.train(missing, progress):
-        labels = {j.key: label for label, row in jobs.items() for job in row for j in (job, job.search) if j}
+    if failures := placement.train(missing, labels, progress, on_epoch):
         lines = [f"{labels[key]} ({key}): {reason(error)}" for key, error in failures.items()]
         headline = f"{len(failures)} of {len(missing)} runs failed, and the others are stored."
         raise ReidkitError("\n".join([headline, *lines])) from next(iter(failures.values()))
-    return {label: [run for job in row if (run := shelf.run_for(job))] for label, row in jobs.items()}
+    return {label: [run for job in row if (run := finished.run_for(job))] for label, row in jobs.items()}

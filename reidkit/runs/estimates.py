@@ -4,16 +4,16 @@ import json
 import math
 import time
 from contextlib import suppress
+from itertools import islice
 from statistics import median
 
 import torch
 
 from reidkit.config import cache_folder
-from reidkit.files import write_text
-from reidkit.runs.fingerprint import digest_of
-from reidkit.runs.job import Job
+from reidkit.files import digest_of, write_text
+from reidkit.presets.gate_search import trainer_class
+from reidkit.runs.key import Job
 from reidkit.training.device import choose_precision, default_device, hardware, noise_images, training_on
-from reidkit.training.loop import Trainer
 
 MEASURING_SECONDS = 1
 SHAPING_OPTIONS = ("backbone", "last_stride", "placement")
@@ -25,11 +25,11 @@ def measure(job: Job, device: torch.device) -> dict[str, float]:
     recipe = job.experiment.recipe
     noise = noise_images(recipe.image_size, device)
     with training_on(device):
-        trainer = Trainer(
-            job.experiment.vary(steps_per_epoch=10), noise, device, choose_precision(recipe.precision, device)
+        trainer = trainer_class(job.experiment)(
+            job.experiment.vary(epochs=1, steps_per_epoch=10), noise, device, choose_precision(recipe.precision, device)
         )
         times, last = [], time.perf_counter()
-        for log in trainer.epoch(0, trainer.step):
+        for log in islice(trainer.steps(), 10):
             log.cpu()
             times.append(time.perf_counter() - last)
             last += times[-1]

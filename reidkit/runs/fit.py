@@ -1,8 +1,12 @@
 """Taking a job from its last checkpoint to a finished run folder."""
 
+import inspect
 import platform
 import time
 from collections.abc import Callable
+from contextlib import suppress
+from copy import deepcopy
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from importlib.metadata import version
 from typing import Any
@@ -12,20 +16,111 @@ import pandas as pd
 import torch
 
 from reidkit import __version__, data
-from reidkit.errors import ReidkitError
+from reidkit.errors import ReidkitError, reason
+from reidkit.experiment import Experiment, Testing
+from reidkit.experiment.variant import GENERAL, values_of
+from reidkit.files import write_text
 from reidkit.models.weights import pretrained_weights
-from reidkit.runs import Run
+from reidkit.presets.gate_search import trainer_class
+from reidkit.runs import health
 from reidkit.runs.acceleration import accelerated_step
 from reidkit.runs.checkpoints import other_attributes, restore, state_of
-from reidkit.runs.health import check_finite, check_no_hidden_state, has_collapsed
-from reidkit.runs.job import Job, initial_weights
+from reidkit.runs.key import Job, initial_weights
+from reidkit.runs.rebuilding import with_weights
+from reidkit.runs.run import Run
+from reidkit.runs.witness import embedding_witness
+from reidkit.scoring import score_protocol, trials_of
+from reidkit.scoring.embedding import embed_pixels
 from reidkit.training.device import PixelSource, choose_precision, default_device, hardware, training_on
 from reidkit.training.loop import Trainer
-from reidkit.training.optimiser import rate_at
-from reidkit.training.sampling import torch_seed
 
 QUICK_SAVE_SECONDS = 0.5  # storage this fast gets a checkpoint after every epoch
 SAVE_SHARE = 0.05  # on slower storage, checkpoints take at most this share of the time
+REPORT_SECONDS = 2  # how often other processes are told of the steps done
+
+
+@dataclass(frozen=True)
+class Manner:
+    """How a job is trained. None of it is in the key."""
+
+    acceleration: str = "none"
+    monitor_every: int | None = None
+
+
+def execute(job: Job, manner: Manner, on_step: Callable[[int], None] = lambda _: None, wait: float = -1) -> None:
+    """Trains `job` unless another process has. Raises `filelock.Timeout` if one is still at it after `wait` seconds."""
+    with job.folder.lock().acquire(timeout=wait):
+        health.check_folder_is_its_own(job)
+        if job.folder.state == "done":
+            Run.open(job.folder).verified()
+            return
+        try:
+            health.check_unchanged(job)
+            with training_on(device := default_device()):
+                fit(job, device, manner if job.kind == "run" else Manner(), on_step)
+        except Exception as error:
+            with suppress(ReidkitError):  # the disk may be the trouble
+                write_text(job.folder.failure, reason(error))
+            raise
+
+
+def fit(job: Job, device: torch.device, manner: Manner, on_step: Callable[[int], None]) -> None:
+    trainer, folder, record = trainer_for(job, device), job.folder, record_of(job)
+    fixed_attributes = other_attributes(trainer)
+    step, speed_ups = accelerated_step(trainer, manner.acceleration)
+    past: dict[str, Any] = {"logs": [], "epochs": [], "seconds": 0.0, "resumed_at": []}
+    if checkpoint := folder.read_checkpoint():
+        restore(trainer, checkpoint.pop("state"), len(checkpoint["logs"]) * job.steps_per_epoch)
+        past |= checkpoint | {"resumed_at": [*checkpoint["resumed_at"], len(checkpoint["logs"])]}
+    record |= {"hardware": hardware(device), "precision": str(trainer.precision).removeprefix("torch.")}
+    sources = {name: text for code in job.code.values() for name, text in code.sources.items()}
+    folder.start(record, sources, data.picture_digests(job.experiment.data.train))
+    folder.log(history_of(trainer, past["logs"]), past["epochs"], afresh=True)
+    saved = reported = time.monotonic()
+    started, save_cost, rows = saved - past["seconds"], 0.0, []
+
+    for log in trainer.steps(step):
+        rows.append(log)
+        if len(rows) == job.steps_per_epoch:
+            epoch, logs, rows = len(past["logs"]), torch.stack(rows).cpu(), []
+            health.check_finite(trainer, epoch, logs)
+            health.check_own_state_only(job)
+            health.check_resumable(trainer, fixed_attributes)
+            past["logs"].append(logs)
+            past["seconds"], steps = time.monotonic() - started, history_of(trainer, [logs], epoch)
+            summary = {"epoch": epoch, **steps.drop(columns=["step", "epoch"]).astype(float).mean().to_dict()}
+            summary |= {
+                "collapsed": health.has_collapsed(past["logs"][0][0, -2].item(), steps),
+                "seconds": past["seconds"],
+            }
+            if manner.monitor_every and (epoch + 1) % manner.monitor_every == 0:
+                summary |= monitoring_scores(trainer, job.experiment)
+            past["epochs"].append(summary)
+            folder.log(steps, [summary])
+            if trainer.steps_done < job.steps and checkpoint_due(time.monotonic() - saved, save_cost):
+                before = time.monotonic()
+                folder.write_checkpoint(past | {"state": state_of(trainer)}, trainer.steps_done)
+                saved, save_cost = time.monotonic(), time.monotonic() - before
+        if time.monotonic() - reported > REPORT_SECONDS:
+            folder.note_steps(trainer.steps_done)
+            reported = time.monotonic()
+        on_step(trainer.steps_done)
+
+    history = history_of(trainer, past["logs"])
+    folder.log(history, past["epochs"], afresh=True)  # whole, whatever befell the files meanwhile
+    last_tenth = history.tail(max(1, len(history) // 10))
+    record |= {"seconds": past["seconds"], "resumed_at": past["resumed_at"], "acceleration": speed_ups}
+    record["collapsed"] = len(history) > 0 and health.has_collapsed(history["spread"].iloc[0], last_tenth)
+    finish(job, record, trainer.model.state_dict())
+
+
+def finish(job: Job, record: dict[str, Any], weights: dict[str, torch.Tensor]) -> None:
+    """Stores the weights, with what a network built afresh from them makes of a made-up picture."""
+    of_network = {name.removeprefix("network."): v.cpu() for name, v in weights.items() if name.startswith("network.")}
+    network = with_weights(job.experiment.network, job.experiment.modules, record, of_network)
+    witness = embedding_witness(network, job.experiment.recipe.image_size)
+    finished = datetime.now(UTC).isoformat(timespec="seconds")
+    job.folder.finish(record | {"embedding_witness": witness, "finished": finished}, weights)
 
 
 def checkpoint_due(seconds_since_last: float, last_cost: float) -> bool:
@@ -33,63 +128,45 @@ def checkpoint_due(seconds_since_last: float, last_cost: float) -> bool:
 
 
 def trainer_for(job: Job, device: torch.device) -> Trainer:
-    experiment = job.experiment
-    gates = Run.open(job.search.folder).weights("network.gates.") if job.search else None
-    pixels = PixelSource(data.pixels(experiment.data.train, experiment.recipe.image_size), device)
+    experiment, recipe = job.experiment, job.experiment.recipe
+    pixels = PixelSource(data.pixels(experiment.data.train, recipe.image_size), device)
     if data.digest(experiment.data.train) != job.settings["images"]:
         raise ReidkitError(f"The images of {experiment.data.label} changed while this run was waiting. Train again.")
-    precision = choose_precision(experiment.recipe.precision, device)
-    return Trainer(experiment, pixels, device, precision, pretrained_weights(*initial_weights(experiment)), gates)
+    pretrained = pretrained_weights(*initial_weights(experiment), job.settings["recipe"]["weights"])
+    searched = Run.open(job.search.folder).weights("network.") if job.search else {}
+    gates = {name: value for name, value in searched.items() if name.startswith("gates.")}
+    precision = choose_precision(recipe.precision, device)
+    return trainer_class(experiment)(experiment, pixels, device, precision, pretrained, gates)
 
 
-def fit(job: Job, acceleration: str, on_step: Callable[[int], None]) -> None:
-    """Trains `job`, whose lock the caller holds. `on_step` hears how many steps are done."""
-    device, started = default_device(), time.monotonic()
-    with training_on(device):
-        trainer = trainer_for(job, device)
-        fixed_attributes = other_attributes(trainer)
-        step, speed_ups = accelerated_step(trainer, acceleration if job.kind == "run" else "none")
-        progress: dict[str, Any] = {"logs": [], "seconds": 0.0, "resumed_at": []}
-        if checkpoint := job.folder.read_checkpoint():
-            restore(trainer, checkpoint.pop("state"))
-            progress = checkpoint | {"resumed_at": [*checkpoint["resumed_at"], len(checkpoint["logs"])]}
-            started -= progress["seconds"]
-        saved, save_cost, epochs = time.monotonic(), 0.0, job.experiment.recipe.epochs
-        for epoch in range(len(progress["logs"]), epochs):
-            rows = []
-            torch.default_generator.manual_seed(torch_seed(trainer.recipe.seed, "draws on the host", epoch))
-            for log in trainer.epoch(epoch, step):
-                rows.append(log)
-                on_step(epoch * trainer.steps_per_epoch + len(rows))
-            progress["logs"].append(torch.stack(rows).cpu())
-            check_finite(trainer, epoch, progress["logs"][-1])
-            check_no_hidden_state(job, trainer, fixed_attributes)
-            progress["seconds"] = time.monotonic() - started
-            if epoch + 1 < epochs and checkpoint_due(time.monotonic() - saved, save_cost):
-                before = time.monotonic()
-                job.folder.write_checkpoint(progress | {"state": state_of(trainer)}, (epoch + 1) * len(rows))
-                saved, save_cost = time.monotonic(), time.monotonic() - before
-    history = history_of(trainer, progress.pop("logs"))
-    conditions = {
-        "hardware": hardware(device),
-        "precision": str(trainer.precision).removeprefix("torch."),
-        "acceleration": speed_ups,
-        "collapsed": has_collapsed(history),
-    }
-    sources = {name: text for code in job.code.values() for name, text in code.sources.items()}
-    job.folder.finish(record_of(job) | progress | conditions, trainer.model.state_dict(), history, sources)
-
-
-def history_of(trainer: Trainer, logs: list[torch.Tensor]) -> pd.DataFrame:
+def history_of(trainer: Trainer, logs: list[torch.Tensor], first_epoch: int = 0) -> pd.DataFrame:
     columns = [*trainer.model.objective, "spread", "separation"]
     values = pd.DataFrame(torch.cat(logs).numpy() if logs else [], columns=columns)
-    epochs = values.index // trainer.steps_per_epoch
-    schedule = {"step": values.index + 1, "epoch": epochs, "rate": [rate_at(trainer.recipe, epoch) for epoch in epochs]}
+    numbers = values.index + first_epoch * trainer.steps_per_epoch
+    rates = [trainer.rate(trainer.clock_at(number)) for number in numbers]
+    schedule = {"step": numbers + 1, "epoch": numbers // trainer.steps_per_epoch, "rate": rates}
     return pd.concat([pd.DataFrame(schedule), values], axis=1)
 
 
+def monitoring_scores(trainer: Trainer, experiment: Experiment) -> dict[str, float]:
+    """Scores on the set's first protocol, after which the trainer is put back as it was."""
+    test, testing, before = experiment.data.test, experiment.testing, deepcopy(state_of(trainer))
+    network = trainer.model.network
+    features = embed_pixels(network, data.pixels(test, experiment.recipe.image_size), test.infrared, testing.flip_test)
+    restore(trainer, before, trainer.steps_done)
+    try:
+        scores = score_protocol(features, test, trials_of(experiment.data), rank_by=testing.rank_by)
+    except ReidkitError:  # features that cannot be ranked yet must not end the run
+        return {}
+    return {f"monitor_{name}": scores[name] for name in ("R1", "mAP")}
+
+
 def record_of(job: Job) -> dict[str, Any]:
+    """What is known before training."""
     experiment, dataset = job.experiment, job.experiment.data
+    usual = experiment.preset[GENERAL]["options"] if experiment.preset else {}
+    testing = {name: usual[name] for name in Testing.model_fields if name in usual}
+    as_tested = experiment.vary(**testing)
     libraries = {name: version(name) for name in ("torch", "torchvision", "numpy", "pillow")}
     return {
         "key": job.key,
@@ -99,16 +176,30 @@ def record_of(job: Job) -> dict[str, Any]:
         "data": dataset.label,
         "split": dataset.split,
         "population": dataset.population,
-        "training_people": np.unique(dataset.train.person).tolist(),
+        "training_people": job.people,
         "modalities": ["infrared" if infrared else "visible" for infrared in np.unique(dataset.train.infrared)],
         "simulated_infrared": dataset.train.simulated,
         "settings_key": job.settings_key,
         "settings": job.settings,
-        "switches": experiment.vary(flip_test=False, rerank=False).switches,
+        "values": values_of(as_tested.description),
+        "changes": as_tested.changes,
+        "switches": as_tested.switches,
+        "testing": testing,
         "code": job.code_digests,
-        "network_module": getattr(experiment.network.maker, "__module__", ""),
+        "held": job.held,
+        "family": job.family,
+        "generation": job.generation,
+        "experiment": job.repeats,
+        "witness": job.behaviour.witness,
+        "network_module": getattr(experiment.network.maker, "__module__", "")
+        * inspect.isclass(experiment.network.maker),
+        "module_homes": {
+            n: i.module.maker.__module__ * inspect.isclass(i.module.maker) for n, i in experiment.modules.items()
+        },
         "search": job.search and job.search.key,
         "steps": job.steps,
         "versions": {"reidkit": __version__, "python": platform.python_version()} | libraries,
-        "finished": datetime.now(UTC).isoformat(timespec="seconds"),
+        "imported": False,
+        "collapsed": False,
+        "finished": None,
     }

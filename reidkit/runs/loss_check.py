@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from copy import deepcopy
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -12,9 +13,10 @@ from torch import Tensor
 from reidkit.errors import ReidkitError, unknown
 from reidkit.experiment import Experiment
 from reidkit.features import Features
-from reidkit.runs.job import code_of
+from reidkit.runs.key import code_of
 from reidkit.training.device import noise_images, training_on
 from reidkit.training.loop import Trainer, scalar
+from reidkit.training.sampling import seed_draws
 
 Loss = Callable[[Features], Tensor]
 
@@ -29,7 +31,7 @@ def value_and_gradient(loss: Loss, name: str, features: Features, seed: int = 0)
         leaves.append(tensor.detach().clone().requires_grad_())
         return leaves[-1].clone()
 
-    torch.default_generator.manual_seed(seed)
+    seed_draws(seed, "loss check")
     value = scalar(name, deepcopy(loss)(features.apply(leaf)))
     gradients = torch.autograd.grad(value, leaves, allow_unused=True) if value.requires_grad else ()
     return value.item(), sum(g.double().square().sum().item() for g in gradients if g is not None) ** 0.5
@@ -84,8 +86,8 @@ def check_loss(experiment: Experiment, name: str) -> pd.DataFrame:
     with training_on(cpu):
         trainer = Trainer(alone, noise_images(alone.recipe.image_size, cpu), cpu, torch.float32)
         with torch.no_grad():
-            features = trainer.features(next(trainer.batches(0, "weights")))
-        results = list(trials(trainer.model.objective[name][0], name, features))
+            features = trainer.features(next(trainer.batches(0)))
+        results = list(trials(partial(trainer.model.objective[name][0], **trainer.clock), name, features))
     if faults := [f"{trial}: {fault}" for trial, _, _, fault in results if fault]:
         raise ReidkitError("\n".join([f"The loss {name!r} failed {len(faults)} of {len(results)} trials.", *faults]))
     return pd.DataFrame([result[:3] for result in results], columns=["passed", "value", "gradient length"])

@@ -7,16 +7,17 @@ import time
 from collections.abc import Sequence
 from importlib.util import find_spec
 
-from filelock import FileLock
 from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
 
 from reidkit.config import config_file, read_config
 from reidkit.errors import ReidkitError, unknown
 from reidkit.experiment.recipe import Settings
+from reidkit.files import digest_of, lock
 from reidkit.runs.estimates import seconds_left
-from reidkit.runs.fingerprint import digest_of
-from reidkit.runs.job import Job
-from reidkit.runs.parcel import Parcel
+from reidkit.runs.fit import Manner
+from reidkit.runs.key import Job
+from reidkit.runs.matching import Queue
+from reidkit.runs.packing import PackedJob
 from reidkit.runs.progress import Progress
 
 START_UP_MINUTES = 15
@@ -68,12 +69,12 @@ def time_limit(job: Job, cluster: Cluster) -> int:
     return math.ceil(minutes) if minutes < cluster.max_minutes else cluster.max_minutes
 
 
-def submit(jobs: Sequence[Job], cluster: Cluster, acceleration: str) -> None:
+def submit(jobs: Sequence[Job], cluster: Cluster, manner: Manner) -> None:
     """Queues each job that is neither queued nor done. A run waits for its search."""
     import submitit
 
     logs = jobs[0].runs_folder.parent / "slurm"
-    with FileLock(logs / ".lock"):
+    with lock(logs / ".lock"):
         numbers = queued()
         for job in jobs:
             if job_name(job) in numbers or job.folder.state == "done":
@@ -94,20 +95,21 @@ def submit(jobs: Sequence[Job], cluster: Cluster, acceleration: str) -> None:
                 additional_parameters=extra,
             )
             try:
-                numbers[job_name(job)] = executor.submit(Parcel.of(job, acceleration)).job_id
+                numbers[job_name(job)] = executor.submit(PackedJob.of(job, manner)).job_id
             except submitit.core.utils.FailedJobError as error:
                 raise ReidkitError(f"Slurm refused a job: {error} Check [slurm] in {config_file()}.") from error
 
 
-def wait_for(jobs: Sequence[Job], cluster: Cluster, progress: Progress) -> dict[str, str]:
-    """Returns, once the queue holds none of `jobs`, why each unfinished one failed."""
-    while queued().keys() & {job_name(job) for job in jobs}:
+def wait_for(queue: Queue, cluster: Cluster, progress: Progress) -> None:
+    """Returns once Slurm holds none of the jobs."""
+    while queued().keys() & set(map(job_name, queue.left.values())):
         time.sleep(cluster.poll_seconds)
         progress.poll()
-    return {
-        job.key: job.folder.failure.read_text(encoding="utf-8")
-        if job.folder.failure.exists()
-        else f"Its Slurm job ended early or its search failed. See {job.runs_folder.parent / 'slurm' / job.key}."
-        for job in jobs
-        if job.folder.state != "done"
-    }
+    while ready := queue.ready():
+        job, logs = ready[0], ready[0].runs_folder.parent / "slurm" / ready[0].key
+        why = (
+            job.folder.failure.read_text("utf-8")
+            if job.folder.failure.exists()
+            else f"Its job ended early. See {logs}."
+        )
+        queue.finish(job, None if job.folder.state == "done" else ReidkitError(why))

@@ -1,7 +1,9 @@
 """All the runs in the outputs folder."""
 
 import shutil
+from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +11,7 @@ import pandas as pd
 from filelock import Timeout
 
 from reidkit.config import outputs_folder
-from reidkit.errors import ReidkitError
+from reidkit.errors import ReidkitError, unknown
 from reidkit.runs.folder import RunFolder
 from reidkit.runs.run import Run
 
@@ -32,37 +34,52 @@ def find(key: str) -> RunFolder:
     return matches[0]
 
 
-def open_run(key: str) -> Run:
-    """A finished run, by its key or the start of it."""
+def open_run(key: str, network: Callable[..., Any] | None = None, **modules: Callable[..., Any]) -> Run:
+    """A run, finished or not, by its key or the start of it. Pass its network and modules if they are your own."""
     folder = find(key)
-    if folder.state != "done":
-        raise ReidkitError(f"Run {folder.path.name} is not finished. Train it again, and it will resume.")
-    return Run.open(folder)
+    if folder.state != "done" and not folder.first_record.exists():
+        raise ReidkitError(f"Run {folder.path.name} has nothing to open yet. Train it again, and it will resume.")
+    run = Run.open(folder)
+    for name in modules.keys() - (pieces := {module["piece"] for module in run.record["settings"].get("modules", [])}):
+        raise unknown(f"module of run {run.key}:", name, pieces)
+    run = replace(run, own_classes=modules | ({"network": network} if network is not None else {}))
+    return run.verified() if run.record["finished"] else run
 
 
-def finished_runs() -> list[Run]:
-    """Every readable finished run, oldest first."""
+def stored_runs() -> list[Run]:
+    """Every run with a readable record, oldest first and the unfinished last. Their other files are not checked."""
     runs = []
     for folder in all_folders():
         with suppress(ReidkitError):
             runs.append(Run.open(folder))
-    return sorted(runs, key=lambda run: run.record["finished"])
+    return sorted(runs, key=lambda run: run.record["finished"] or "unfinished")
 
 
 def list_runs() -> pd.DataFrame:
-    """One row a run folder. Unfinished and unreadable ones have only a key, a state and a size."""
-    finished, rows = {run.folder: run for run in finished_runs()}, []
+    """One row a run folder. Its state is done, training, resumable, unfinished, damaged or unreadable."""
+    readable, rows = {run.folder: run for run in stored_runs()}, []
     for folder in all_folders():
-        megabytes = sum(path.stat().st_size for path in folder.path.rglob("*") if path.is_file()) / 1e6
         state = {"done": "unreadable", "missing": "unfinished"}.get(folder.state, folder.state)
-        row = {"run": folder.path.name, "state": state, "MB": round(megabytes, 1)}
-        if run := finished.get(folder.path):
-            row |= {name: run.record[name] for name in LISTED}
-            row |= {"state": "done", "seed": run.seed, "losses": "+".join(run.record["settings"]["losses"])}
+        row = {"run": folder.path.name, "state": state, "MB": round(size_of(folder.path) / 1e6, 1)}
+        if run := readable.get(folder.path):
+            row |= {name: run.record[name] for name in LISTED} | {"state": run.state, "seed": run.seed}
+            row["losses"] = "+".join(run.record["settings"]["losses"])
+            row["steps_done"] = run.record["steps"] if run.record["finished"] else folder.steps_done()
+            try:
+                folder.verify(run.record)
+            except ReidkitError:
+                row["state"] = "damaged"
         rows.append(row)
-    return pd.DataFrame(
-        rows, columns=["run", "state", *LISTED[:5], "seed", "losses", *LISTED[5:], "MB"]
-    ).convert_dtypes()
+    columns = ["run", "state", *LISTED[:5], "seed", "losses", LISTED[5], "steps_done", *LISTED[6:], "MB"]
+    return pd.DataFrame(rows, columns=columns).convert_dtypes()
+
+
+def size_of(folder: Path) -> int:
+    total = 0
+    for path in folder.rglob("*"):
+        with suppress(OSError):  # a run in training replaces its files
+            total += path.stat().st_size
+    return total
 
 
 def flattened(tree: dict[str, Any], prefix: str = "") -> dict[str, Any]:
@@ -75,7 +92,7 @@ def flattened(tree: dict[str, Any], prefix: str = "") -> dict[str, Any]:
 def diff_runs(first: Run | str, second: Run | str) -> pd.DataFrame:
     """The settings, code, versions and hardware in which two runs differ: one row each, one column a run."""
     runs = [open_run(run) if isinstance(run, str) else run for run in (first, second)]
-    fields = ("method", "data", "split", "code", "search", "versions", "hardware", "precision")
+    fields = ("method", "data", "split", "code", "generation", "search", "versions", "hardware", "precision")
     left, right = (flattened(run.record["settings"] | {name: run.record[name] for name in fields}) for run in runs)
     for name in runs[0].sources.keys() & runs[1].sources.keys():
         left[f"source.{name}"], right[f"source.{name}"] = (run.sources[name] for run in runs)

@@ -1,6 +1,8 @@
 """One worker process for each local GPU, each training one run at a time."""
 
 import os
+import threading
+import time
 from collections import Counter
 from collections.abc import Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
@@ -9,14 +11,14 @@ import loky
 import torch
 
 from reidkit.errors import ReidkitError
-from reidkit.runs.job import Job
-from reidkit.runs.jobs import reason
-from reidkit.runs.parcel import Parcel
+from reidkit.runs.fit import Manner
+from reidkit.runs.key import Job
+from reidkit.runs.matching import Queue
+from reidkit.runs.packing import PackedJob
 from reidkit.runs.progress import Progress
 
 Environment = dict[str, str]
 LIVES = 3  # how often a job's worker may die before the job counts as failed
-IDLE_SECONDS = 60  # a worker that outlives its parent exits after this long
 
 
 def gpu_environments(gpus: str | int | Sequence[int]) -> list[Environment]:
@@ -42,41 +44,43 @@ def thread_share(workers: int) -> Environment:
     return dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS"), str(max(1, torch.get_num_threads() // workers)))
 
 
-def train_in_workers(
-    jobs: Sequence[Job], environments: list[Environment], acceleration: str, progress: Progress
-) -> dict[str, str]:
-    """Trains all that can be trained, and returns why each other job failed. A killed worker's job resumes."""
+def follow_parent(parent: int) -> None:
+    """Ends this worker when the process that started it has gone, however that happened."""
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.5)
+        os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()
+
+
+def train_in_workers(queue: Queue, environments: list[Environment], manner: Manner, progress: Progress) -> None:
+    """A killed worker's job resumes. Any failure gets a fresh worker, since a CUDA error spoils its process."""
 
     def start(place: int) -> loky.ProcessPoolExecutor:
-        return loky.ProcessPoolExecutor(1, timeout=IDLE_SECONDS, env=environments[place])
+        return loky.ProcessPoolExecutor(1, initializer=follow_parent, initargs=(os.getpid(),), env=environments[place])
 
-    workers = [start(place) for place in range(len(environments))]
-    waiting, deaths = list(jobs), Counter[str]()
+    workers, deaths = [start(place) for place in range(len(environments))], Counter[str]()
     busy: dict[Future[None], tuple[int, Job]] = {}
-    failures: dict[str, str] = {}
     try:
-        while waiting or busy:
-            for job in [job for job in waiting if job.search and job.search.key in failures]:
-                waiting.remove(job)
-                failures[job.key] = "Its search failed."
-            unfinished = {job.key for job in waiting} | {job.key for _, job in busy.values()}
-            ready = [job for job in waiting if not (job.search and job.search.key in unfinished)]
+        while queue.left:
+            ready = [job for job in queue.ready() if all(job is not other for _, other in busy.values())]
             idle = set(range(len(workers))) - {place for place, _ in busy.values()}
             for place, job in zip(sorted(idle), ready, strict=False):
-                waiting.remove(job)
-                busy[workers[place].submit(Parcel.of(job, acceleration))] = place, job
+                try:
+                    busy[workers[place].submit(PackedJob.of(job, manner))] = place, job
+                except Exception as error:
+                    queue.finish(job, error)
             for future in wait(busy, timeout=1, return_when=FIRST_COMPLETED).done:
-                (place, job), error = busy.pop(future), future.exception()
-                if isinstance(error, loky.BrokenProcessPool):
+                (place, job), failure = busy.pop(future), future.exception()
+                if failure is not None:
+                    workers[place].shutdown(kill_workers=True)
                     workers[place] = start(place)
-                    deaths[job.key] += 1
-                    if deaths[job.key] < LIVES:
-                        waiting.insert(0, job)
-                        continue
-                if error is not None:
-                    failures[job.key] = reason(error)
+                deaths[job.key] += (killed := isinstance(failure, loky.BrokenProcessPool))
+                if not killed or deaths[job.key] == LIVES:
+                    queue.finish(job, failure)
             progress.poll()
     finally:
         for worker in workers:
             worker.shutdown(kill_workers=bool(busy))
-    return failures

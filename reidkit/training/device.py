@@ -2,9 +2,11 @@
 
 import ctypes
 import platform
+import random
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -51,21 +53,57 @@ def keep_freed_memory() -> None:
 
 
 @contextmanager
+def flag(owner: Any, name: str, value: Any) -> Iterator[None]:
+    before = getattr(owner, name)
+    differs = before != value and (before, value) != ("none", "ieee")
+    try:
+        if differs:
+            setattr(owner, name, value)
+        yield
+    finally:
+        if differs:
+            setattr(owner, name, before)
+
+
+@contextmanager
+def clean_state(device: torch.device, convolutions: str = "ieee") -> Iterator[None]:
+    """Ignores the caller's autocast, gradient mode, defaults and float32 shortcuts, and keeps their random state.
+
+    `convolutions` is how a GPU does them in float32: exactly, or in "tf32", whose rounding changes ranks.
+    """
+    backends: Any = torch.backends
+    with ExitStack() as stack:
+        stack.callback(random.setstate, random.getstate())
+        stack.callback(np.random.set_state, np.random.get_state())
+        stack.enter_context(torch.random.fork_rng([device] if device.type == "cuda" else []))
+        stack.callback(torch.set_default_dtype, torch.get_default_dtype())
+        torch.set_default_dtype(torch.float32)
+        if torch.get_default_device().type != "cpu":
+            stack.enter_context(torch.device("cpu"))
+        for context in (torch.inference_mode(False), torch.enable_grad()):
+            stack.enter_context(context)
+        for kind in {"cpu", device.type}:
+            stack.enter_context(torch.autocast(kind, enabled=False))
+        for operation in (backends.cuda.matmul, backends.mkldnn.matmul, backends.mkldnn.conv, backends.mkldnn.rnn):
+            stack.enter_context(flag(operation, "fp32_precision", "ieee"))
+        for operation in (backends.cudnn.conv, backends.cudnn.rnn):
+            stack.enter_context(flag(operation, "fp32_precision", convolutions))
+        yield
+
+
+@contextmanager
 def training_on(device: torch.device) -> Iterator[None]:
-    """Tunes convolutions, leaves the caller's random state and flags as they were, and explains a full GPU."""
+    """A clean state, with tuned convolutions and an explanation for a full GPU."""
     if device.type == "cpu":
         keep_freed_memory()
-    tuned, torch.backends.cudnn.benchmark = torch.backends.cudnn.benchmark, True
     try:
-        with torch.random.fork_rng([device] if device.type == "cuda" else []), torch.enable_grad():
+        with clean_state(device, convolutions="tf32"), flag(torch.backends.cudnn, "benchmark", True):
             yield
     except torch.OutOfMemoryError as error:
         raise ReidkitError(
             f"{hardware(device)} ran out of memory. The batch is part of the recipe, so it was not made smaller. "
             "Close other programs on the GPU, use a larger one, or choose to vary image_size or images_per_person."
         ) from error
-    finally:
-        torch.backends.cudnn.benchmark = tuned
 
 
 class PixelSource:
@@ -92,7 +130,7 @@ class PixelSource:
 
 def noise_images(size: tuple[int, int], device: torch.device) -> Callable[[np.ndarray], Iterator[Tensor]]:
     """Stands in for a `PixelSource` where only shapes matter."""
-    random = torch.Generator().manual_seed(0)
+    generator = torch.Generator().manual_seed(0)
     return lambda batches: (
-        torch.randint(256, (len(rows), *size, 3), generator=random).byte().to(device) for rows in batches
+        torch.randint(256, (len(rows), *size, 3), generator=generator).byte().to(device) for rows in batches
     )

@@ -14,14 +14,15 @@ from reidkit.features import Features
 from reidkit.losses.distances import pairwise_distances
 from reidkit.training.augmentation import Augment, draw_choices
 from reidkit.training.model import Model
-from reidkit.training.optimiser import gate_optimiser, parameters_of, rate_at, set_rate, weight_optimiser
-from reidkit.training.sampling import draw_batches, epoch_length, image_pools, split_for_search, stream, torch_seed
+from reidkit.training.optimiser import make_optimiser, parameters_of, rate_at, set_rates
+from reidkit.training.sampling import Pools, draw_batches, epoch_length, image_pools, seed_draws, stream
 
 Batch = tuple[Tensor, Tensor, Tensor]  # uint8 pixels (N, H, W, 3), labels (N,), augmentation choices (N, 8)
+Step = Callable[[Batch], Tensor]
 
 
 class Trainer:
-    """Trains one experiment. `pixels(rows)` gives training images on `device`; `gates` come from the search."""
+    """Trains one experiment. `pixels(rows)` gives training images on `device`. `frozen` weights are set and kept."""
 
     def __init__(
         self,
@@ -30,76 +31,120 @@ class Trainer:
         device: torch.device,
         precision: torch.dtype,
         pretrained: Mapping[str, Tensor] | None = None,
-        gates: Mapping[str, Tensor] | None = None,
+        frozen: Mapping[str, Tensor] | None = None,
     ) -> None:
         self.recipe, self.pixels, self.device, self.precision = experiment.recipe, pixels, device, precision
         people, self.labels = np.unique(experiment.data.train.person, return_inverse=True)
         self.infrared = experiment.data.train.infrared
-        self.model = Model(experiment, len(people), pretrained).to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-        self.network, self.augment = self.model.network, Augment(self.recipe).to(device)
-        if gates is not None:
-            self.network.gates.load_state_dict(gates)
-        if gates is not None or experiment.gate_rate is not None:
-            self.network.gates.requires_grad_(False)
-        pools = image_pools(self.labels, self.infrared, self.recipe)
-        self.pools = {"weights": pools}
-        self.optimisers: dict[str, Any] = {"weights": weight_optimiser(self.model, self.recipe, device)}
-        if experiment.gate_rate is not None:  # a search alternates two steps, on separate images
-            self.pools["weights"], self.pools["gates"] = split_for_search(pools, self.recipe.seed)
-            self.optimisers["gates"] = gate_optimiser(self.network.gates, experiment.gate_rate)
-        self.scaler = torch.GradScaler(device.type, enabled=precision == torch.float16)
+        self.pools = image_pools(self.labels, self.infrared, self.recipe)
         self.steps_per_epoch = epoch_length(self.infrared, self.recipe)
+        self.model = Model(experiment, len(people), pretrained).place(device)
+        self.network, self.augment = self.model.network, Augment(self.recipe).to(device)
+        for name, value in (frozen or {}).items():
+            self.network.get_parameter(name).requires_grad_(False).copy_(value)
+        self.optimisers, self.has_own_optimiser = self.make_optimisers(experiment), bool(experiment.optimiser)
+        self.scaler = torch.GradScaler(device.type, enabled=precision == torch.float16)
+        self.steps_done, self.reseeding = 0, True
+        self.begin(0)
 
-    def epoch(self, epoch: int, step: Callable[[Batch, int], Tensor]) -> Iterator[Tensor]:
-        """Takes the epoch's steps through `step`, which is `self.step` or a replay of it, and yields their logs."""
-        set_rate(self.optimisers["weights"], rate_at(self.recipe, epoch))
-        gate_batches = self.batches(epoch, "gates") if "gates" in self.optimisers else None
-        for number, batch in enumerate(self.batches(epoch, "weights"), epoch * self.steps_per_epoch):
-            log = step(batch, number)
-            if gate_batches is not None:
-                self.step(next(gate_batches), number, "gates")
-            yield log
+    def make_optimisers(self, experiment: Experiment) -> list[torch.optim.Optimizer]:
+        return [make_optimiser(self.model, experiment, self.device)]
 
-    def batches(self, epoch: int, learner: str) -> Iterator[Batch]:
-        random = stream(self.recipe.seed, f"{learner} sampling", epoch)
-        rows = draw_batches(self.pools[learner], self.recipe, self.steps_per_epoch, random)
-        choices: Any = draw_choices(self.infrared[rows], self.recipe, learner, epoch)
+    def steps(self, step: Step | None = None) -> Iterator[Tensor]:
+        """Takes every step that is left, and yields its log. `step` stands in for `self.step` with a replay of it."""
+        for epoch in range(self.steps_done // self.steps_per_epoch, self.recipe.epochs):
+            for batch in self.batches(epoch):
+                self.begin(self.steps_done)
+                log = (step or self.step)(batch)
+                self.steps_done += 1
+                yield log
+
+    def begin(self, number: int) -> None:
+        """Sets the clock and the rates for the run's step `number`, counted from 0."""
+        self.number, self.clock = number, self.clock_at(number)
+        set_rates(self.optimisers[0], lambda share: self.rate(self.clock, share))
+
+    def clock_at(self, number: int) -> dict[str, float]:
+        epochs, length = self.recipe.epochs, self.steps_per_epoch
+        epoch, step = divmod(number, length)
+        progress = number / max(epochs * length, 1)
+        return {"progress": progress, "epoch": epoch, "epochs": epochs, "step": step, "steps_per_epoch": length}
+
+    def rate(self, clock: Mapping[str, Any], share: float = 1.0) -> float:
+        if self.model.schedule is None:
+            return rate_at(self.recipe, clock["epoch"]) * share
+        return self.recipe.rate * share * self.model.schedule.factor(clock, share=share)
+
+    def batches(self, epoch: int) -> Iterator[Batch]:
+        return self.draw(self.pools, "weights", epoch)
+
+    def draw(self, pools: Pools, purpose: str, epoch: int) -> Iterator[Batch]:
+        random = stream(self.recipe.seed, f"{purpose} sampling", epoch)
+        rows = draw_batches(pools, self.recipe, self.steps_per_epoch, random)
+        choices: Any = draw_choices(self.infrared[rows], self.recipe, purpose, epoch)
         labels, choices = (torch.from_numpy(array).to(self.device) for array in (self.labels[rows], choices))
         return zip(self.pixels(rows), labels, choices, strict=True)
 
-    def step(self, batch: Batch, number: int | None, learner: str = "weights") -> Tensor:
-        """One update, with fixed shapes and no wait for the device. Returns each loss, then spread and separation."""
-        optimiser = self.optimisers[learner]
+    def step(self, batch: Batch) -> Tensor:
+        """One step, with fixed shapes and no wait for the device. Returns each loss, then spread and separation."""
+        return self.update(batch, self.optimisers[0])
+
+    def update(self, batch: Batch, optimiser: torch.optim.Optimizer) -> Tensor:
         optimiser.zero_grad()
-        self.reseed("network", number)
         features = self.features(batch)
-        terms = {}
-        for name, (loss, _) in self.model.objective.items():
-            self.reseed(name, number)
-            terms[name] = scalar(name, loss(features))
-        total: Any = self.recipe.loss_scale * sum(
-            factor * terms[name] for name, (_, factor) in self.model.objective.items()
-        )
+        terms = self.losses(features)
+        total: Any = self.recipe.loss_scale * sum(self.weight(name) * value for name, value in terms.items())
         self.scaler.scale(total).backward(inputs=parameters_of(optimiser))
+        if self.recipe.clip_norm:
+            self.scaler.unscale_(optimiser)
+            torch.nn.utils.clip_grad_norm_(parameters_of(optimiser), self.recipe.clip_norm)
         self.scaler.step(optimiser)
         self.scaler.update()
         return torch.stack([*terms.values(), *spread_and_separation(features)]).detach()
 
     def features(self, batch: Batch) -> Features:
-        pixels, labels, choices = batch
-        visible, infrared = self.augment(pixels, choices).chunk(2)
+        images, slots = self.augmented(batch), self.recipe.people_per_batch * self.recipe.images_per_person
+        self.reseed("network")
         with torch.autocast(self.device.type, self.precision, self.precision != torch.float32, cache_enabled=False):
-            features = self.network(visible, infrared)
-        row = torch.arange(len(labels), device=self.device)
-        features = features.apply(torch.Tensor.float)
-        return replace(features, labels=labels, modality=row >= len(visible), slot=row % len(visible))
+            features = self.network(images[:-slots], images[-slots:])
+        return self.labelled(features.apply_when_read(lambda tensor: tensor.float()), batch[1])
 
-    def reseed(self, name: str, number: int | None) -> None:
-        """Gives each module its own random numbers at each step, so that a resumed run needs no random state."""
-        if number is not None:
-            on_gpu = self.device.type == "cuda"
-            generator = torch.cuda.default_generators[self.device.index] if on_gpu else torch.default_generator
-            generator.manual_seed(torch_seed(self.recipe.seed, f"draws of {name}", number))
+    def augmented(self, batch: Batch) -> Tensor:
+        """float32 (N, 3, H, W): each view of the visible images, then the infrared ones."""
+        pixels, labels, choices = batch
+        images = self.augment(pixels, choices)
+        for name, augmentation in self.model.augmenting.items():
+            self.reseed(name)
+            infrared, _, view = self.model.rows(len(labels))
+            shape, images = images.shape, augmentation(images, labels, infrared, view=view, **self.clock)
+            if not isinstance(images, Tensor) or images.shape != shape:
+                raise ReidkitError(f"The augmentation {name!r} must return images of shape {tuple(shape)}.")
+        return images
+
+    def labelled(self, features: Features, labels: Tensor) -> Features:
+        copies, odd = divmod(len(features.embedding), len(labels))
+        if odd or not copies:
+            raise ReidkitError(f"A network must return a row for each of {len(labels)} images, once or several times.")
+        infrared, slot, view = self.model.rows(len(features.embedding))
+        labels = labels.repeat(copies) if copies > 1 else labels
+        return replace(features, labels=labels, modality=infrared, slot=slot, view=view, slots=self.model.slots)
+
+    def losses(self, features: Features) -> dict[str, Tensor]:
+        """Each loss, before weighting."""
+        terms = {}
+        for name, (loss, _) in self.model.objective.items():
+            self.reseed(name)
+            terms[name] = scalar(name, loss(features, **self.clock))
+        return terms
+
+    def weight(self, name: str) -> float:
+        weight = self.model.objective[name][1]
+        return weight.factor(self.clock) if callable(weight) else weight
+
+    def reseed(self, name: str) -> None:
+        """Gives each piece its own random numbers at each step, so that a resumed run needs no random state."""
+        if self.reseeding:
+            seed_draws(self.recipe.seed, f"draws of {name}", self.number, self.device)
 
 
 def scalar(name: str, value: Any) -> Tensor:

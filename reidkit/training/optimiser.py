@@ -1,9 +1,13 @@
-"""The optimisers and the rate schedule. Their state exists from the start, so it can be restored in place."""
+"""The optimiser, its groups of weights and the recipe's rate schedule."""
+
+from collections.abc import Callable
+from typing import Any
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
-from reidkit.experiment import Recipe
+from reidkit.errors import ReidkitError
+from reidkit.experiment import Experiment, Recipe
 
 
 def rate_at(recipe: Recipe, epoch: int) -> float:
@@ -12,37 +16,40 @@ def rate_at(recipe: Recipe, epoch: int) -> float:
     return recipe.rate * warmed * 0.1 ** sum(epoch >= boundary for boundary in recipe.decay_epochs)
 
 
-def weight_optimiser(model: nn.Module, recipe: Recipe, device: torch.device) -> torch.optim.SGD:
-    """Fused Nesterov SGD for the network and the losses. Rates are tensors, so a replayed graph sees them change."""
-    trainable = {name: weight for name, weight in model.named_parameters() if weight.requires_grad}
-    backbone = [trainable.pop(name) for name in list(trainable) if name.startswith("network.backbone.")]
-    groups = [
-        {"params": weights, "share": share, "lr": torch.zeros((), device=device)}
-        for weights, share in ((backbone, recipe.backbone_rate), (list(trainable.values()), 1.0))
-        if weights
-    ]
+def weight_groups(model: nn.Module, recipe: Recipe) -> list[dict[str, Any]]:
+    """The trainable weights, by their `share` of the rate: that of the longest prefix of their names."""
+    shares = {f"network.{p}": share for p, share in ({"backbone.": recipe.backbone_rate} | recipe.rate_shares).items()}
+    groups: dict[str, list[Tensor]] = {prefix: [] for prefix in (*shares, "")}
+    for name, weight in model.named_parameters():
+        if weight.requires_grad:
+            groups[max(filter(name.startswith, groups), key=len)].append(weight)
+    if idle := [prefix for prefix in recipe.rate_shares if not groups[f"network.{prefix}"]]:
+        raise ReidkitError(f"rate_shares has {idle[0]!r}, which starts the name of no trainable weight of the network.")
+    return [{"params": weights, "share": shares.get(prefix, 1.0)} for prefix, weights in groups.items() if weights]
+
+
+def make_optimiser(model: nn.Module, experiment: Experiment, device: torch.device) -> torch.optim.Optimizer:
+    """The experiment's own, or fused Nesterov SGD whose rates and state are tensors that a replayed graph can share."""
+    recipe = experiment.recipe
+    groups = weight_groups(model, recipe)
+    if experiment.optimiser:
+        return experiment.optimiser.build(params=groups, lr=recipe.rate)
+    groups = [group | {"lr": torch.zeros((), device=device)} for group in groups]
     sgd = torch.optim.SGD(groups, momentum=recipe.momentum, weight_decay=recipe.weight_decay, nesterov=True, fused=True)
     for weight in parameters_of(sgd):
         sgd.state[weight]["momentum_buffer"] = torch.zeros_like(weight)
     return sgd
 
 
-def gate_optimiser(gates: nn.Module, rate: float) -> torch.optim.Adam:
-    """Adam without weight decay, for the search."""
-    adam = torch.optim.Adam(gates.requires_grad_().parameters(), rate)
-    for gate in parameters_of(adam):
-        adam.state[gate] = {
-            "step": torch.zeros(()),
-            "exp_avg": torch.zeros_like(gate),
-            "exp_avg_sq": torch.zeros_like(gate),
-        }
-    return adam
-
-
-def parameters_of(optimiser: torch.optim.Optimizer) -> list[torch.Tensor]:
+def parameters_of(optimiser: torch.optim.Optimizer) -> list[Tensor]:
     return [weight for group in optimiser.param_groups for weight in group["params"]]
 
 
-def set_rate(sgd: torch.optim.Optimizer, rate: float) -> None:
-    for group in sgd.param_groups:
-        group["lr"].fill_(rate * group["share"])
+def set_rates(optimiser: torch.optim.Optimizer, rate_for_share: Callable[[float], float]) -> None:
+    for group in optimiser.param_groups:
+        rate = rate_for_share(group["share"])
+        if not isinstance(group["lr"], Tensor):
+            group["lr"] = rate
+        elif rate != group.get("rate"):  # an unchanged rate costs the device nothing
+            group["lr"].fill_(rate)
+        group["rate"] = rate

@@ -1,8 +1,10 @@
 """Which images make each batch. An epoch is drawn at once, from the seed and the epoch's number alone."""
 
 import zlib
+from random import seed as seed_python
 
 import numpy as np
+import torch
 
 from reidkit.errors import ReidkitError
 from reidkit.experiment import Recipe
@@ -15,8 +17,14 @@ def stream(seed: int, name: str, number: int = 0) -> np.random.Generator:
     return np.random.default_rng([seed, zlib.crc32(name.encode()), number])
 
 
-def torch_seed(seed: int, name: str, number: int = 0) -> int:
-    return int(stream(seed, name, number).integers(2**62))
+def seed_draws(seed: int, name: str, number: int = 0, device: torch.device | None = None) -> None:
+    """Seeds the global generators of torch, NumPy and Python for one purpose, so that any code may draw from them."""
+    value = int(stream(seed, name, number).integers(2**62))
+    torch.default_generator.manual_seed(value)
+    if device is not None and device.type == "cuda":
+        torch.cuda.default_generators[device.index].manual_seed(value)
+    np.random.seed(value % 2**32)
+    seed_python(value)
 
 
 def epoch_length(infrared: np.ndarray, recipe: Recipe) -> int:
@@ -40,22 +48,8 @@ def image_pools(labels: np.ndarray, infrared: np.ndarray, recipe: Recipe) -> Poo
     return pools
 
 
-def split_for_search(pools: Pools, seed: int) -> tuple[Pools, Pools]:
-    """Each person's images of each modality, split 80/20 for the weights and the gates. A lone image serves both."""
-    order = stream(seed, "search split").random(1 + max(rows.max() for pool in pools for rows in pool))
-
-    def share(rows: np.ndarray, for_gates: bool) -> np.ndarray:
-        rows, cut = rows[np.argsort(order[rows])], max(1, round(len(rows) / 5))
-        return rows[:cut] if for_gates or len(rows) == 1 else rows[cut:]
-
-    weights, gates = (
-        [(share(visible, side), share(infrared, side)) for visible, infrared in pools] for side in (False, True)
-    )
-    return weights, gates
-
-
 def draw_batches(pools: Pools, recipe: Recipe, steps: int, random: np.random.Generator) -> np.ndarray:
-    """(steps, 2·P·K) image rows: K visible images of P distinct people, then K infrared ones in the same order."""
+    """(steps, N) image rows: K visible images of P distinct people, once for each view, then K infrared ones."""
     count = recipe.images_per_person
     batches = np.empty((steps, 2, recipe.people_per_batch, count), np.int64)
     for batch in batches:
@@ -65,4 +59,4 @@ def draw_batches(pools: Pools, recipe: Recipe, steps: int, random: np.random.Gen
                     batch[branch, place] = rows[random.integers(len(rows), size=count)]
                 else:  # an image repeats only when the person has fewer than K
                     batch[branch, place] = np.resize(random.permutation(rows), count)
-    return batches.reshape(steps, -1)
+    return batches.repeat([recipe.visible_views, 1], axis=1).reshape(steps, -1)

@@ -15,7 +15,7 @@ from reidkit.crop_search.crops import Crops
 from reidkit.crop_search.pairs import Pairs
 from reidkit.data import prepare
 from reidkit.metrics import unit_rows
-from reidkit.runs.embedding import embed_pixels
+from reidkit.scoring.embedding import embed_pixels
 
 
 def unit(features):
@@ -49,7 +49,7 @@ def test_a_run_trained_on_simulated_infrared_reads_only_red(run, search, folders
     simulated = replace(run, record=run.record | {"simulated_infrared": True})
     pixels = [prepare(folders / "query/q0.png", run.image_size, True)]
     pixels += [prepare(path, run.image_size) for path in sorted((folders / "gallery").iterdir())]
-    features = unit(embed_pixels(run, np.stack(pixels), np.arange(6) == 0))
+    features = unit(embed_pixels(rk.runs.load_network(run), np.stack(pixels), np.arange(6) == 0))
     found = search(run=simulated, query_modality="thermal").matches["similarity"][0]
     assert found == pytest.approx((features[1:] @ features[0]).max(), abs=1e-6)
 

@@ -15,7 +15,7 @@ from reidkit.lessons import cminfonet as lesson
 from reidkit.lessons import cminfonet_diagrams as diagrams
 from reidkit.lessons.cminfonet_runs import last_maps, learnt_gates, paired_rows
 from reidkit.report.widgets import Live
-from reidkit.runs.embedding import load_network
+from reidkit.runs import load_network
 
 NOTEBOOKS = sorted((Path(__file__).parents[2] / "notebooks" / "cminfonet").glob("sec*.ipynb"))
 

@@ -39,7 +39,7 @@ def test_it_goes_on_past_failures_exits_non_zero_and_indexes_the_rest(write_note
     ]
     executed = {path.name for path in outputs.glob("executed/**/*.ipynb")}
     assert executed == {"a_raises.failed.ipynb", "b_killed.failed.ipynb", "e_good.ipynb"}
-    assert [run.record["settings"]["losses"]["c3l"]["options"] for run in rk.store.finished_runs()] == [{"tau": 0.1}]
+    assert [run.record["settings"]["losses"]["c3l"]["options"] for run in rk.runs.stored_runs()] == [{"tau": 0.1}]
     index = (outputs / "index.html").read_text(encoding="utf-8")
     assert "&lt;oops&gt;" in index and "&lt;b&gt;mine" in index and "<b>mine</b>" not in index
     links = [outputs / unquote(link) for link in re.findall(r'href="([^#"]+)"', index)]

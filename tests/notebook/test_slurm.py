@@ -8,7 +8,7 @@ import pytest
 
 import reidkit as rk
 from reidkit.runs import slurm
-from reidkit.runs.jobs import jobs_of
+from reidkit.runs.matching import jobs_of
 
 PARTITION = "reidkit-test"
 RUNS = """

@@ -18,7 +18,7 @@ def reads_a_value(features):
 def logs_of(trainer, mode):
     """Two epochs: the rate drops between them, and every step has other images and augmentation."""
     step, used = accelerated_step(trainer, mode)
-    return torch.stack([log for epoch in range(2) for log in trainer.epoch(epoch, step)]), used
+    return torch.stack(list(trainer.steps(step))), used
 
 
 @pytest.mark.skipif(not (shutil.which("g++") or shutil.which("cl")), reason="there is no C++ compiler")

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 import torch
-from safetensors.torch import load_file, save_file
+from safetensors.torch import save_file
 
 import reidkit as rk
 from reidkit.runs import embedding
@@ -57,8 +57,8 @@ def test_held_out_people_are_scored_only_by_runs_that_left_them_out(smoke_sysu, 
 
 
 def test_all_four_protocols_embed_each_image_once(lpgat, smoke_sysu, train_one, monkeypatch):
-    run, embed_pixels, counts = train_one(lpgat), embedding.embed_pixels, []
-    monkeypatch.setattr(embedding, "embed_pixels", lambda *a: (counts.append(len(a[1])), embed_pixels(*a))[1])
+    run, pixels, counts = train_one(lpgat), rk.data.pixels, []
+    monkeypatch.setattr(rk.data, "pixels", lambda images, size: counts.append(len(images)) or pixels(images, size))
     scores = rk.evaluate(run)
     assert len(scores) == 4 and set(scores.draw) == {"community"} and rk.evaluate(run).equals(scores)
     assert counts == [len(smoke_sysu.test)]
@@ -74,7 +74,8 @@ def test_test_switches_reuse_the_run_change_the_score_and_are_marked(lpgat, trai
 def test_flip_averaging_gives_an_image_and_its_mirror_one_feature(lpgat, smoke_sysu, train_one):
     run, pixels = train_one(lpgat), rk.data.pixels(smoke_sysu.test, (96, 48))[:3]
     plain, mirrored = (
-        embedding.embed_pixels(run, p, np.zeros(3, bool), flip=True) for p in (pixels, pixels[:, :, ::-1])
+        embedding.embed_pixels(rk.runs.load_network(run), p, np.zeros(3, bool), flip=True)
+        for p in (pixels, pixels[:, :, ::-1])
     )
     np.testing.assert_allclose(plain, mirrored, atol=1e-6)
 
@@ -85,24 +86,8 @@ def test_wrong_or_incomplete_weights_are_errors(lpgat, train_one, tmp_path):
     save_file({"conv1.weight": torch.zeros(8, 3, 7, 7)}, tmp_path / "few.safetensors")
     with pytest.raises(rk.ReidkitError, match="Missing key"):
         train_one(lpgat.vary(weights=tmp_path / "few.safetensors"))
-    run = train_one(lpgat)
-    weights = {
-        name: v.clone() for name, v in load_file(run.folder / "weights.safetensors").items() if name != "network.embed"
-    }
-    save_file(weights, run.folder / "weights.safetensors")
-    with pytest.raises(rk.ReidkitError, match="Missing key"):
-        rk.evaluate(run)
 
 
 def test_the_official_draw_never_falls_back(lpgat, train_one):
     with pytest.raises(rk.ReidkitError, match="permutation"):
         rk.evaluate(train_one(lpgat), draw="official")
-
-
-def test_a_run_opened_after_its_networks_code_changed_is_marked(agw, smoke_sysu, train_one, monkeypatch):
-    run = train_one(agw)
-    monkeypatch.setattr("reidkit.models.nonlocal_net.gem", lambda maps: maps.mean((2, 3)))
-    with pytest.warns(UserWarning, match="code has changed"):
-        assert set(rk.evaluate(rk.open_run(run.key), data=smoke_sysu).switches) == {"other code"}
-    with pytest.raises(rk.ReidkitError, match="code has changed"):
-        rk.evaluate(run)

@@ -68,8 +68,8 @@ def test_running_out_of_memory_is_explained(lpgat, train_one, monkeypatch):
             "outside itself",
         ),
         (
-            "import collections\nclass mine(torch.nn.Module):\n    def forward(self, f):\n"
-            "        self.queue = collections.deque([1])\n        return f.embedding.mean()",
+            "import io\nclass mine(torch.nn.Module):\n    def forward(self, f):\n"
+            "        self.queue = io.StringIO('seen')\n        return f.embedding.mean()",
             "of_mine.queue changes in training",
         ),
     ],
@@ -77,7 +77,7 @@ def test_running_out_of_memory_is_explained(lpgat, train_one, monkeypatch):
 def test_state_that_a_run_cannot_save_is_refused(source, message, cell, lpgat, train_one):
     with pytest.raises(rk.ReidkitError, match=message):
         train_one(lpgat.with_loss("mine", cell(source)["mine"]))
-    assert not rk.store.finished_runs()
+    assert "done" not in rk.list_runs().state.tolist()
 
 
 def test_a_failed_run_lets_go_of_its_trainer(lpgat, train_one):

@@ -94,6 +94,8 @@ def key_with(cell, lpgat, key_of):
         ("a, b = lambda f: f.embedding.mean(), lambda f: f.embedding.std()\ngap = a", "gap = a", "gap = b"),
         ("from torch import sin as act\ndef gap(f):\n    return act(f.embedding).mean()", "sin", "cos"),
         ("import functools\ngap = functools.partial(rk.losses.cross_centre_contrast, tau=0.1)", "0.1", "0.3"),
+        ("exec('def gap(f): return 2 * f.embedding.mean()')", "2 *", "3 *"),
+        ("import pandas\nT = pandas.DataFrame({'k': [1, 2]})\ngap = lambda f: f.embedding.mean() * T.k[0]", "2]", "3]"),
         ("import types\nc = types.SimpleNamespace(k=1)\ndef gap(f):\n    return c.k * f.embedding.mean()", "=1", "=2"),
     ],
 )
@@ -117,23 +119,14 @@ def test_a_constant_changed_in_a_later_cell_retrains_that_run_but_not_the_baseli
         and f"{old.key} has these settings but other code (loss gap)" in plan.note[1]
     )
     reused = rk.train(rows, reuse_other_code=True)["mine"]
-    assert reused[0].key == old.key and set(rk.evaluate(reused).switches) == {"other code"}
+    assert reused[0].key == old.key and rk.evaluate(reused).other_code.all()
     assert rk.train(rows)["mine"][0].key != old.key and rk.open_run(old.key).history.gap.notna().all()
 
 
 @pytest.mark.parametrize(
     ("source", "message"),
     [
-        ("import os\ndef gap(f):\n    return f.embedding.mean() * float(os.environ['K'])", "environment"),
-        ("def gap(f):\n    return f.embedding.mean() * torch.load('k.pt')", "reads files"),
-        ("def gap(f):\n    return eval('f.embedding.mean()')", "run time"),
-        ("import pathlib\nP = pathlib.Path('k')\ndef gap(f):\n    return f.embedding.mean() * len(str(P))", "Path"),
-        ("import random\nR = random.Random()\ndef gap(f):\n    return f.embedding.mean() * R.random()", "Random"),
         ("L = torch.nn.Linear(2, 2)\ndef gap(f):\n    return L(f.embedding[:, :2]).mean()", "nn.Module that owns"),
-        ("from os import getenv as g\ndef gap(f):\n    return f.embedding.mean() * float(g('K'))", "environment"),
-        ("import numpy as np\ndef gap(f):\n    return f.embedding.mean() * np.random.rand()", "Draw with torch"),
-        ("import random\ndef gap(f):\n    return f.embedding.mean() * random.random()", "Draw with torch"),
-        ("exec('def gap(f): return f.embedding.mean()')", "cell or a .py file"),
         ("def gap(f):\n    return later(f)", "Run the cell"),
     ],
 )

@@ -61,6 +61,8 @@ def test_a_killed_run_resumes_to_the_weights_of_an_unbroken_one(
         "weights.safetensors",
         "history.csv",
         "source.json",
+        "epochs.jsonl",
+        "pictures.txt",
     }
     monkeypatch.setenv("REIDKIT_OUTPUTS", str(outputs / "unbroken"))
     unbroken = train_one(experiment)
@@ -71,9 +73,9 @@ def test_a_killed_run_resumes_to_the_weights_of_an_unbroken_one(
 def test_two_processes_train_each_run_once(start_script, tmp_path):
     source = f"""
         from pathlib import Path
-        from reidkit.runs import jobs
-        fit = jobs.fit
-        jobs.fit = lambda job, *rest: (print(job.key), time.sleep(1), fit(job, *rest))
+        from reidkit.runs import fit as fitting
+        fit = fitting.fit
+        fitting.fit = lambda job, *rest: (print(job.key), time.sleep(1), fit(job, *rest))
         rows = rk.repeat({{"a": lpgat, "b": cminfonet}}, [0, 1])
         Path({str(tmp_path)!r}, f"ready-{{os.getpid()}}").touch()
         while len(list(Path({str(tmp_path)!r}).glob("ready-*"))) < 2:

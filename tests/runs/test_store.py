@@ -9,12 +9,12 @@ from safetensors.torch import save_file
 
 import reidkit as rk
 from reidkit.runs import RunFolder
-from reidkit.runs.embedding import embed_pixels
+from reidkit.scoring.embedding import embed_pixels
 
 
 def test_a_rerun_trains_nothing(cminfonet, train_one, monkeypatch):
     first = train_one(cminfonet)
-    monkeypatch.setattr("reidkit.runs.jobs.fit", None)
+    monkeypatch.setattr("reidkit.runs.fit.fit", None)
     assert train_one(cminfonet).record == first.record
     plan = rk.plan({"again": cminfonet})
     assert plan.state.tolist() == ["done", "done"] and plan.minutes.sum() == 0
@@ -31,7 +31,7 @@ def test_the_plan_costs_a_shared_run_once(lpgat, outputs):
 def test_a_run_opened_by_key_scores_the_same(method, request, smoke_sysu, train_one):
     run = train_one(request.getfixturevalue(method))
     opened, pixels = rk.open_run(run.key[:6]), rk.data.pixels(smoke_sysu.test, run.image_size)
-    fresh = embed_pixels(opened, pixels, smoke_sysu.test.infrared)
+    fresh = embed_pixels(rk.runs.load_network(opened), pixels, smoke_sysu.test.infrared)
     np.testing.assert_array_equal(fresh, rk.embed(run, smoke_sysu.test))
     assert rk.evaluate(opened, data=smoke_sysu).equals(rk.evaluate(run))
     assert {"torch", "python", "reidkit"} <= opened.record["versions"].keys() and opened.record["hardware"]
@@ -55,7 +55,7 @@ def test_listing_comparing_and_removing(lpgat, train_one):
 def test_damaged_and_newer_runs_are_named(lpgat, train_one):
     run = train_one(lpgat)
     (run.folder / "weights.safetensors").write_bytes(b"half")
-    with pytest.raises(rk.ReidkitError, match=r"weights\.safetensors is missing, damaged"):
+    with pytest.raises(rk.ReidkitError, match=r"weights\.safetensors is missing or has changed"):
         rk.evaluate(run)
     (run.folder / "run.json").write_text(json.dumps(run.record | {"format": 99}))
     with pytest.raises(rk.ReidkitError, match="Upgrade reidkit"):

@@ -5,8 +5,9 @@ import pytest
 import torch
 
 import reidkit as rk
-from reidkit.runs.jobs import jobs_of
-from reidkit.runs.parcel import Parcel
+from reidkit.runs.fit import Manner
+from reidkit.runs.matching import jobs_of
+from reidkit.runs.packing import PackedJob
 from reidkit.runs.workers import gpu_environments
 
 CELL = """
@@ -48,11 +49,11 @@ def test_two_workers_make_a_table_although_one_is_killed_and_a_run_fails(cell, c
 
 
 def test_a_queued_run_whose_code_has_changed_is_not_stored_under_the_old_key(lpgat, outputs, monkeypatch):
-    parcel = Parcel.of(jobs_of(lpgat)["lpgat"][0], "none")
+    packed = PackedJob.of(jobs_of(lpgat)["lpgat"][0], Manner())
     monkeypatch.setattr("reidkit.training.augmentation.UNCHANGED", 5)
     with pytest.raises(rk.ReidkitError, match="changed after this run was queued"):
-        parcel()
-    assert rk.list_runs().empty
+        packed()
+    assert not rk.runs.stored_runs()
 
 
 @pytest.mark.parametrize(

@@ -3,10 +3,10 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-import reidkit as rk
+from reidkit.presets.agw import AGW_RECIPE
 from reidkit.training.augmentation import UNCHANGED, Augment, draw_choices
 
-RECIPE = rk.presets.CMINFONET_RECIPE.changed({"image_size": (24, 16), "padding": 3})
+RECIPE = AGW_RECIPE.changed({"image_size": (24, 16), "padding": 3})
 MEAN, DEVIATION = np.array([0.485, 0.456, 0.406]), np.array([0.229, 0.224, 0.225])
 
 

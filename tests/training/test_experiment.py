@@ -111,7 +111,7 @@ def test_paper_scale_never_takes_generated_people(smoke_sysu):
         (lambda e: e.without("graf"), "Did you mean 'graph'"),
         (lambda e: e.with_loss("x", rk.losses.cross_centre_contrast, tua=1), "Did you mean 'tau'"),
         (lambda e: e.with_loss("x", lambda features, margin: 0), "needs margin"),
-        (lambda e: e.with_loss("spread", rk.losses.identity), "Name the loss"),
+        (lambda e: e.with_loss("spread", rk.losses.identity), "Name the piece"),
         (lambda e: e.with_network(print), "torch module"),
         (lambda e: rk.presets.lpgat(e.data, "full"), "Unknown scale"),
         (lambda e: rk.train([e]), "dict from labels"),
@@ -125,7 +125,7 @@ def test_mistakes_are_named(change, message, lpgat):
 def test_changes_leave_the_original_alone_and_are_marked(lpgat):
     before = lpgat.settings
     changed = lpgat.vary(seed=4, epochs=7, random_erasing="true", beta=3).without("c3l")
-    assert lpgat.settings == before and changed.switches == "random erasing, epochs=7, beta=3.0"
+    assert lpgat.settings == before and changed.switches == "no c3l, random erasing, epochs=7, beta=3.0"
 
 
 def test_an_option_that_two_losses_share_goes_by_both_names(lpgat):
@@ -200,14 +200,15 @@ class Unpretrained(rk.models.StripeNet):
         super().__init__(people, backbone="tiny")
 
 
-def test_a_swapped_network_keeps_the_presets_options_or_is_marked(lpgat):
+def test_a_swapped_network_keeps_the_presets_options_or_is_refused(lpgat):
     passing_on = lpgat.with_network(Subclass)
     assert passing_on.network.options == lpgat.network.options and passing_on.switches == "network=Subclass"
-    assert lpgat.with_network(Unpretrained).switches == "network=Unpretrained, weights=its own"
+    with pytest.raises(rk.ReidkitError, match="would lose these options of StripeNet: backbone"):
+        lpgat.with_network(Unpretrained)
 
 
 def test_a_mark_survives_another_loss_with_the_same_option(lpgat):
-    assert lpgat.vary(tau=0.05).with_loss("more", rk.losses.cross_centre_contrast).switches == "c3l_tau=0.05"
+    assert lpgat.vary(tau=0.05).with_loss("more", rk.losses.cross_centre_contrast).changes["c3l_tau"] == 0.05
 
 
 def test_a_chosen_split_is_the_one_trained():

@@ -21,7 +21,7 @@ def test_paper_presets_take_real_steps_at_full_size(method, batch, width):
     assert all(torch.equal(stem.cpu(), imagenet["conv1.weight"]) for stem in stems)
     shapes = []
     trainer.network.register_forward_hook(lambda _, images, out: shapes.append((images[0].shape, out.embedding.shape)))
-    steps = trainer.epoch(0, trainer.step)
+    steps = trainer.steps()
     logs = [dict(zip(trainer.model.objective, next(steps).tolist(), strict=False)) for _ in range(2)]
     assert shapes == [((batch // 2, 3, 288, 144), (batch, width))] * 2
     assert logs[0]["identity"] == pytest.approx(np.log(395), abs=0.05) and np.isfinite(list(logs[1].values())).all()

@@ -2,9 +2,10 @@ from copy import deepcopy
 
 import pytest
 import torch
+from torch.utils._python_dispatch import TorchDispatchMode
 
 import reidkit as rk
-from reidkit.training.optimiser import parameters_of, rate_at, set_rate
+from reidkit.training.optimiser import parameters_of, rate_at, set_rates
 
 METHODS = ["lpgat", "cminfonet", "agw"]
 
@@ -28,7 +29,7 @@ def test_rates_around_every_boundary():
 @pytest.mark.parametrize("method", METHODS)
 def test_each_trainable_weight_is_in_one_group_at_its_rate(method, request, trainer_of):
     trainer = trainer_of(request.getfixturevalue(method).without(*["saliency"] * (method != "lpgat")))
-    set_rate(sgd := trainer.optimisers["weights"], 0.5)
+    set_rates(sgd := trainer.optimisers[0], lambda share: 0.5 * share)
     rates = {id(weight): float(group["lr"]) for group in sgd.param_groups for weight in group["params"]}
     trainable = {name: weight for name, weight in trainer.model.named_parameters() if weight.requires_grad}
     assert len(parameters_of(sgd)) == len(rates) == len(trainable)
@@ -46,20 +47,20 @@ def test_steps_equal_nesterov_sgd_written_out(method, request, trainer_of):
     weights = {name: weight for name, weight in trainer.model.named_parameters() if weight.requires_grad}
     expected = {name: weight.detach().clone() for name, weight in weights.items()}
     velocity = dict.fromkeys(weights, 0)
-    for epoch in range(2):  # the rate drops between them
-        for _ in trainer.epoch(epoch, trainer.step):
-            for name, weight in weights.items():
-                gradient = weight.grad + 5e-4 * expected[name] if weight.grad is not None else 0
-                velocity[name] = 0.9 * velocity[name] + gradient
-                rate = rate_at(recipe, epoch) * (0.1 if ".backbone." in name else 1)
-                expected[name] -= rate * (gradient + 0.9 * velocity[name])
-                torch.testing.assert_close(weight.detach(), expected[name], msg=name, atol=1e-6, rtol=1e-5)
+    for number, _ in enumerate(trainer.steps()):  # the rate drops after two
+        for name, weight in weights.items():
+            gradient = weight.grad + 5e-4 * expected[name] if weight.grad is not None else 0
+            velocity[name] = 0.9 * velocity[name] + gradient
+            rate = rate_at(recipe, number // 2) * (0.1 if ".backbone." in name else 1)
+            expected[name] -= rate * (gradient + 0.9 * velocity[name])
+            torch.testing.assert_close(weight.detach(), expected[name], msg=name, atol=1e-6, rtol=1e-5)
+    assert number == 3
 
 
 def test_the_objective_is_the_weighted_sum_over_six_stripes(lpgat, trainer_of):
     trainer, by_hand = trainer_of(lpgat), trainer_of(lpgat)
-    batch = next(trainer.batches(0, "weights"))
-    trainer.step(batch, 0)
+    batch = next(trainer.batches(0))
+    trainer.step(batch)
     terms = {name: loss(by_hand.features(batch)) for name, (loss, _) in by_hand.model.objective.items()}
     (6 * (terms["identity"] + 0.5 * terms["hc"] + 0.4 * terms["graph"] + 0.5 * terms["c3l"])).backward()
     torch.testing.assert_close(trainer.network.embed.grad, by_hand.network.embed.grad, atol=1e-5, rtol=1e-3)
@@ -78,7 +79,7 @@ def test_reduced_precision_agrees_with_float32(method, precision, request, train
     for trainer in (trainer_of(experiment), trainer_of(experiment, precision)):
         trainer.scaler.set_growth_interval(10**6)
         trainer.scaler._init_scale = 256.0  # the scaler would find this by skipping its first steps
-        logs.append(trainer.step(next(trainer.batches(0, "weights")), 0))
+        logs.append(trainer.step(next(trainer.batches(0))))
         gradients.append(torch.cat([w.grad.flatten() for w in trainer.network.parameters() if w.grad is not None]))
     torch.testing.assert_close(*logs, rtol=0.03, atol=0.01)
     assert torch.cosine_similarity(*gradients, dim=0) > 0.85
@@ -87,20 +88,23 @@ def test_reduced_precision_agrees_with_float32(method, precision, request, train
 
 def test_losses_get_float32(cminfonet, trainer_of):
     trainer, kinds = trainer_of(cminfonet, torch.bfloat16), set()
-    features = trainer.features(next(trainer.batches(0, "weights")))
+    features = trainer.features(next(trainer.batches(0)))
     features.apply(lambda tensor: kinds.add(tensor.dtype))
     assert kinds == {torch.float32, torch.int64, torch.bool}
 
 
 def test_ablations_see_the_same_batches_weights_and_draws(cminfonet, trainer_of):
-    full = cminfonet.with_loss("noisy", noisy)
-    trainers = [trainer_of(e) for e in (full, full.without("consensus", "ml", "ib").vary(random_erasing=False))]
-    batches = [next(trainer.batches(1, "weights")) for trainer in trainers]
+    full = cminfonet.with_loss("noisy", noisy).vary(random_erasing=True)
+    trainers = [trainer_of(e) for e in (full, full.without("consensus", "ml", "ib"), full.vary(random_erasing=False))]
+    with_erasing, plain = (trainer.augmented(next(trainer.batches(1))) for trainer in (trainers[0], trainers.pop()))
+    erased = with_erasing != plain
+    assert erased.any() and not with_erasing[erased].any()  # the same crops and flips, but for the boxes
+    batches = [next(trainer.batches(1)) for trainer in trainers]
     assert all(map(torch.equal, *batches))
     assert torch.equal(*(trainer.network.classify.weight for trainer in trainers))
-    logs = [dict(zip(t.model.objective, t.step(batches[0], 0), strict=False)) for t in trainers]
+    logs = [dict(zip(t.model.objective, t.step(batches[0]), strict=False)) for t in trainers]
     assert logs[0]["noisy"] == logs[1]["noisy"]
-    assert not torch.equal(batches[0][0], next(trainer_of(full.vary(seed=1)).batches(1, "weights"))[0])
+    assert not torch.equal(batches[0][0], next(trainer_of(full.vary(seed=1)).batches(1))[0])
 
 
 def test_a_seed_gives_the_same_run_even_with_scoring_in_between(cminfonet, agw, train_one, outputs, monkeypatch):
@@ -125,12 +129,11 @@ def test_the_search_moves_the_gates_and_main_training_keeps_them(cminfonet, trai
 
 def test_a_gate_step_changes_only_gates_and_a_weight_step_only_weights(cminfonet, trainer_of):
     trainer = trainer_of(cminfonet.search_stage())
-    set_rate(trainer.optimisers["weights"], 0.1)
-    for learner in ("weights", "gates"):
+    for batch, optimiser, of_gates in zip(next(trainer.batches(0)), trainer.optimisers, (False, True), strict=True):
         before = deepcopy(dict(trainer.model.named_parameters()))
-        trainer.step(next(trainer.batches(0, learner)), 0, learner)
+        trainer.update(batch, optimiser)
         moved = {name for name, weight in trainer.model.named_parameters() if not torch.equal(weight, before[name])}
-        assert moved and all((".gates." in name) == (learner == "gates") for name in moved)
+        assert moved and all((".gates." in name) == of_gates for name in moved)
 
 
 def test_one_modality_trains(train_one):
@@ -139,18 +142,53 @@ def test_one_modality_trains(train_one):
     assert rk.evaluate(run, data=rk.load_data("partial-ilids", scale="smoke")).dataset.tolist() == ["partial-ilids"]
 
 
-@pytest.mark.parametrize("method", METHODS)
-def test_a_step_has_fixed_shapes_and_never_reads_a_value(method, request, trainer_of):
-    """Tensors on the meta device have no values, so anything that would wait for a GPU fails on them."""
-    trainer = trainer_of(request.getfixturevalue(method).vary(channel_augmentation=True, random_erasing=True))
-    batch = tuple(tensor.to("meta") for tensor in next(trainer.batches(0, "weights")))
-    trainer.model.to("meta"), trainer.augment.to("meta")
-    pixels, labels, choices = batch
-    row = torch.arange(len(labels), device="meta")
-    maps = trainer.augment(pixels, choices).chunk(2)
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(torch, "autocast", lambda *_, **__: torch.enable_grad())  # it does not know the meta device
-        features = rk.Features(**vars(trainer.network(*maps)) | {"labels": labels, "modality": row >= 4, "slot": row})
-    total = sum(loss(features) for loss, _ in trainer.model.objective.values())
-    total.backward()
-    assert total.shape == () and all(w.grad is not None for w in trainer.model.losses.parameters())
+class Operations(TorchDispatchMode):
+    """Records each operation with its shapes, and those for which a GPU would have to report a value."""
+
+    def __init__(self):
+        super().__init__()
+        self.done, self.waits = [], []
+
+    def __torch_dispatch__(self, func, types, args=(), kwargs=None):
+        indices = (
+            args[1] if func._opname.startswith(("index", "_index")) and isinstance(args[1], list | tuple) else None
+        )
+        if indices is not None:
+            waits = any(index is not None and index.dtype == torch.bool for index in indices)
+        else:
+            waits = {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape} & set(func.tags)
+        self.waits += [func] if waits else []
+        self.done.append((func, [a.shape for a in args if isinstance(a, torch.Tensor)]))
+        return func(*args, **kwargs or {})
+
+
+def operations_of_two_steps(trainer):
+    batches, recorded = [*trainer.batches(0), *trainer.batches(1)], [Operations(), Operations()]
+    trainer.step(batches[0])
+    for operations, batch in zip(recorded, batches[1:], strict=False):
+        with operations:
+            trainer.step(batch)
+    return recorded
+
+
+@pytest.mark.parametrize("method", rk.presets.__all__)
+def test_a_step_has_fixed_shapes_and_never_reads_a_value(method, smoke_sysu, trainer_of):
+    experiment = getattr(rk.presets, method)(smoke_sysu, "smoke")
+    first, second = operations_of_two_steps(
+        trainer_of(experiment.vary(channel_augmentation=True, random_erasing=True, clip_norm=1))
+    )
+    assert first.waits == [] and first.done == second.done and len(first.done) > 100
+
+
+@pytest.mark.parametrize(
+    "loss", [lambda f: f.embedding.mean() * f.labels.sum().item(), lambda f: f.embedding[f.modality].mean()]
+)
+def test_a_step_that_reads_a_value_would_be_noticed(loss, agw, trainer_of):
+    assert operations_of_two_steps(trainer_of(agw.with_loss("waits", loss)))[0].waits
+
+
+def test_maps_that_no_loss_reads_are_not_copied(agw, trainer_of):
+    trainer = trainer_of(agw, torch.bfloat16)
+    features = trainer.features(next(trainer.batches(0)))
+    trainer.losses(features)
+    assert not features.maps.read and features.maps["last"].dtype == torch.float32

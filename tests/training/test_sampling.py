@@ -4,9 +4,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import reidkit as rk
-from reidkit.training.sampling import draw_batches, epoch_length, image_pools, split_for_search, stream
+from reidkit.presets.agw import AGW_RECIPE
+from reidkit.presets.gate_search import split_for_search
+from reidkit.training.sampling import draw_batches, epoch_length, image_pools, stream
 
-RECIPE = rk.presets.CMINFONET_RECIPE
+RECIPE = AGW_RECIPE.changed({"people_per_batch": 4})
 
 
 def people(counts):

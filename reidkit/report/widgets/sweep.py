@@ -14,7 +14,7 @@ from reidkit.report.style import INK, Picture
 from reidkit.report.sweeps import sweep_rows
 from reidkit.report.widgets.live import Illustrated, Live
 from reidkit.runs import Run, dispatch, evaluation
-from reidkit.runs.jobs import Shelf, jobs_of
+from reidkit.runs.matching import FinishedRuns, jobs_of
 
 Evaluate = Callable[[Mapping[str, list[Run]]], pd.DataFrame]
 
@@ -53,9 +53,9 @@ class SweepExplorer(Illustrated):
 
     def finished(self) -> dict[str, list[Run]]:
         """The rows that have all their runs. It looks every time, since another notebook may have trained some."""
-        shelf, finished = Shelf(), {}
+        stored, finished = FinishedRuns(), {}
         for label, jobs in jobs_of(self.rows(value for _, value in self.slider.options)).items():
-            runs = [run for job in jobs if (run := shelf.run_for(job))]
+            runs = [run for job in jobs if (run := stored.run_for(job))]
             if len(runs) == len(jobs):
                 finished[label] = runs
         return finished

@@ -1,25 +1,18 @@
-"""What functions and classes depend on that their attributes do not show, and which of it is refused."""
+"""What functions and classes depend on that their attributes do not show."""
 
 import ast
 import dataclasses
 import importlib
-import inspect
-import re
 import types
 from typing import NoReturn
 
 from pydantic import BaseModel
 
 from reidkit.errors import ReidkitError
-from reidkit.runs.fingerprint.libraries import library
 from reidkit.runs.fingerprint.syntax import Syntax
 
-OPAQUE_BUILTINS = {"eval", "exec", "globals", "open", "input", "__import__"}
-OPAQUE_ATTRIBUTES = re.compile(r"environ|getenv|argv|import_module|open|load(txt|_file)?|from_?file|genfromtxt|read_.*")
 
-
-def refuse(where: str, what: str, way_out: str = "") -> NoReturn:
-    way_out = way_out or "Work out the value beforehand, and let the code read a number, text, list, dict or tensor."
+def refuse(where: str, what: str, way_out: str) -> NoReturn:
     raise ReidkitError(f"Cannot fingerprint {where}: {what}, so a change could go unnoticed. {way_out}")
 
 
@@ -51,14 +44,3 @@ def field_defaults(cls: type) -> dict[str, object]:
     fields = dataclasses.fields(cls) if dataclasses.is_dataclass(cls) else ()
     defaults = {f.name: f.default_factory if f.default is dataclasses.MISSING else f.default for f in fields}
     return {name: value for name, value in defaults.items() if value is not dataclasses.MISSING and value is not dict}
-
-
-def outside_influence(name: str, attributes: list[str], value: object, syntax: Syntax) -> tuple[str, str] | None:
-    """Why reading `name.attributes` makes a result depend on more than code and constants, and the way out."""
-    from_library = inspect.isroutine(value) and library(getattr(value, "__module__", None) or "builtins")
-    own_name = getattr(value, "__name__", "") if from_library or inspect.ismodule(value) else ""
-    if name in OPAQUE_BUILTINS & syntax.global_names or any(map(OPAQUE_ATTRIBUTES.fullmatch, [own_name, *attributes])):
-        return "it reads files, the environment or code chosen at run time", ""
-    if inspect.ismodule(value) and re.match(r"(numpy\.)?random\b", ".".join([own_name, *attributes])):
-        return "the run's seed does not govern those random numbers", "Draw with torch, as in torch.rand(())."
-    return None

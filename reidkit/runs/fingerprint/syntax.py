@@ -22,7 +22,7 @@ class Syntax:
     imports: tuple[ast.Import | ast.ImportFrom, ...]
 
 
-carried: dict[CodeType, Syntax] = {}  # in a worker: what its parent found for the functions that it sent
+received: dict[CodeType, Syntax] = {}  # in a worker: what its parent found for the functions that it sent
 
 
 class Essentials(ast.NodeTransformer):
@@ -40,6 +40,9 @@ class Essentials(ast.NodeTransformer):
 
     def visit_AnnAssign(self, node: ast.AnnAssign) -> ast.AST | None:
         return node.value and self.generic_visit(ast.copy_location(ast.Assign([node.target], node.value), node))
+
+    def visit_Assert(self, node: ast.Assert) -> ast.AST:
+        return ast.Assert(self.visit(node.test))
 
     def visit_Raise(self, node: ast.Raise) -> ast.AST:
         return ast.Raise()
@@ -89,14 +92,9 @@ def definitions(filename: str, code: CodeType) -> list[Definition]:
             found = [n for n in ast.walk(parsed(source)) if isinstance(n, Definition) and defines(n, twin)]
     except SyntaxError:
         pass
-    if found:
-        return found
-    if source:
+    if source and not found:
         raise ReidkitError(f"{code.co_qualname} in {filename} was edited after Python read it. Restart the kernel.")
-    raise ReidkitError(
-        f"Cannot find the source of {code.co_qualname}, so an edit to it would go unnoticed. "
-        "Define it in a notebook cell or a .py file, not at a prompt or through exec."
-    )
+    return found
 
 
 def chains(node: ast.AST) -> Iterator[tuple[str, ...]]:
@@ -119,6 +117,10 @@ def syntax_of(filename: str, code: CodeType) -> Syntax:
     names = {
         i.argval for c in nested(code) for i in dis.get_instructions(c) if i.opname in ("LOAD_GLOBAL", "LOAD_NAME")
     }
+    if not nodes:  # typed at a prompt or built by exec, so its bytecode counts
+        return Syntax(
+            repr(behaviour(code)), frozenset(names), tuple((n,) for n in sorted({*names, *code.co_freevars})), ()
+        )
     names |= {chain[0] for node in nodes for part in getattr(node, "decorator_list", []) for chain in chains(part)}
     return Syntax(
         text="\n".join(map(ast.unparse, nodes)),

@@ -1,4 +1,4 @@
-"""A walk from a function, class or module through everything that it reads. What cannot be pinned down is refused."""
+"""A walk from a function, class or module through all that it can be seen to read. The witness covers the rest."""
 
 import builtins
 import dataclasses
@@ -6,21 +6,25 @@ import enum
 import functools
 import hashlib
 import inspect
-import json
 import logging
+import random
 import re
 import types
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 import torch
 from pydantic import BaseModel
 
-from reidkit.runs.fingerprint.inspection import field_defaults, is_generated, local_imports, outside_influence, refuse
+from reidkit.files import digest_of
+from reidkit.runs.fingerprint.inspection import field_defaults, is_generated, local_imports, refuse
 from reidkit.runs.fingerprint.libraries import library
-from reidkit.runs.fingerprint.syntax import Syntax, carried, syntax_of
+from reidkit.runs.fingerprint.revisions import counts_as
+from reidkit.runs.fingerprint.syntax import Syntax, received, syntax_of
 
 LITERALS = (type(None), type(...), bool, int, float, complex, str, bytes, range, slice, re.Pattern, torch.dtype)
+SEEDED_BY_RUNS = {id(vars(random)["_inst"]), id(vars(np.random.mtrand)["_rand"]), id(torch.default_generator)}
 MODULE_INTERNALS = {name for name in vars(torch.nn.Module()) if name.startswith("_")}
 
 
@@ -31,15 +35,18 @@ class Fingerprint:
     syntaxes: dict[types.CodeType, Syntax]  # the same by code object, for a process that has no notebook cells
 
 
-def digest_of(description: object) -> str:
-    return hashlib.sha256(json.dumps(description, sort_keys=True).encode()).hexdigest()
-
-
 def fingerprint(value: object, *others: object) -> Fingerprint:
     """A digest that changes when `value`, `others` or anything they use changes. Only `value` may own weights."""
     walk = Walk(value)
     digest = digest_of([walk.describe(item, getattr(item, "__name__", "an option")) for item in (value, *others)])
-    return Fingerprint(digest, walk.sources, walk.syntaxes)
+    return Fingerprint(counts_as(digest), walk.sources, walk.syntaxes)
+
+
+def held_values(*values: object) -> str:
+    """A digest of what instances, closures and containers hold, without any code. It is "" if they hold nothing."""
+    walk = HeldValues(None)
+    walk.each("an option", *values)
+    return digest_of(walk.found)[:16] if walk.found else ""
 
 
 class Walk:
@@ -54,7 +61,7 @@ class Walk:
             return repr(value)
         if id(value) not in self.seen:
             self.seen[id(value)] = value, f"cycle {getattr(value, '__name__', '')}"  # holding it keeps its id unique
-            self.seen[id(value)] = value, digest_of(self.contents(value, where))
+            self.seen[id(value)] = value, counts_as(digest_of(self.contents(value, where)))
         return self.seen[id(value)][1]
 
     def each(self, where: str, *values: Any) -> list[str]:
@@ -62,16 +69,22 @@ class Walk:
 
     def contents(self, value: Any, where: str) -> object:
         match value:
+            case _ if id(value) in SEEDED_BY_RUNS:
+                return "a global generator"
+            case torch.nn.UninitializedParameter() | torch.nn.UninitializedBuffer():
+                return type(value).__name__
             case torch.Tensor():
-                if value.requires_grad and id(value) not in self.owned:
+                if value.requires_grad and not self.may_train(value):
                     way_out = "Make the loss an nn.Module that owns them, or freeze them with requires_grad_(False)."
                     refuse(where, "it holds trainable weights that the run would neither train nor save", way_out)
-                raw = value.detach().cpu().contiguous().flatten().view(torch.uint8).numpy()
+                raw = value.detach().cpu().to_dense().contiguous().flatten().view(torch.uint8).numpy()
                 return [str(value.dtype), list(value.shape), value.requires_grad, hashlib.sha256(raw.data).hexdigest()]
             case np.ndarray() | np.generic() if not value.dtype.hasobject:
                 return [str(value.dtype), value.shape, hashlib.sha256(value.tobytes()).hexdigest()]
             case enum.Enum():
-                return [value.name, self.describe(value.value, where)]
+                return [value.name, *self.each(where, value.value, type(value))]
+            case dict() | list() if getattr(value, "__dict__", None) or hasattr(value, "default_factory"):
+                return self.reduced(value, where)
             case dict() | types.MappingProxyType():
                 return [self.own_type(value), [self.each(where, *item) for item in value.items()]]
             case list() | tuple():
@@ -81,13 +94,18 @@ class Walk:
             case torch.device() | logging.Logger():
                 return type(value).__name__
             case types.ModuleType():
-                way_out = f"Name what it needs, as in {value.__name__}.helper."
-                return library(value.__name__) or refuse(where, "it is a whole module of your own", way_out)
+                names = (
+                    name for name, member in vars(value).items() if name[0] != "_" and not inspect.ismodule(member)
+                )
+                return library(value.__name__) or {name: self.describe(vars(value)[name], where) for name in names}
             case types.FunctionType() if not library(value.__globals__.get("__name__") or "__main__"):
                 return self.function(value)
             case type() if not library(value.__module__):
                 return self.klass(value)
         return self.callable(value, where) or self.instance(value, where)
+
+    def may_train(self, weight: torch.Tensor) -> bool:
+        return id(weight) in self.owned
 
     def own_type(self, value: object) -> object:
         return [type(value).__name__, self.describe(type(value), type(value).__name__)]
@@ -103,7 +121,7 @@ class Walk:
                 return self.each(where, value.fget, value.fset)
             case functools.cached_property():
                 return self.each(where, value.func)
-        if not inspect.isclass(value) and hasattr(value, "__wrapped__"):
+        if not inspect.isclass(value) and library(type(value).__module__) and hasattr(value, "__wrapped__"):
             return self.each(where, value.__wrapped__)
         if inspect.isclass(value) or inspect.isroutine(value) or isinstance(value, np.ufunc):
             owner = getattr(value, "__self__", None)
@@ -119,29 +137,41 @@ class Walk:
         transparent = isinstance(value, torch.nn.Module | types.SimpleNamespace) or kind.__name__ == "Namespace"
         plain = all(not library(base.__module__) or base.__module__ in ("abc", "typing") for base in kind.__mro__[:-1])
         if not (transparent or plain) or not hasattr(value, "__dict__"):
-            refuse(where, f"it is a {kind.__module__}.{kind.__name__}")
+            return self.reduced(value, where)
         # torch's private bookkeeping in modules varies by version, so it counts only when it holds something.
         state = {name: v for name, v in vars(value).items() if not (name in MODULE_INTERNALS and not v)}
         return [self.own_type(value), {name: self.describe(v, f"{where}.{name}") for name, v in state.items()}]
 
+    def reduced(self, value: object, where: str) -> object:
+        """Any other object, by the state that it would hand to pickle. One that has none counts by its type."""
+        try:
+            state = value.__reduce_ex__(4)
+        except Exception:
+            state = ()
+        parts = [state] if isinstance(state, str) else [list(p) if isinstance(p, Iterator) else p for p in state[1:]]
+        return [self.own_type(value), self.each(where, *parts)]
+
     def klass(self, cls: type) -> object:
+        """The fields of the package's own records count only through the code that reads them."""
+        fields = [field.name for field in dataclasses.fields(cls)] if dataclasses.is_dataclass(cls) else []
+        uncounted = fields if cls.__module__.startswith("reidkit.") else []
         members = {}
         for name, member in vars(cls).items():
             method = getattr(member, "__func__", member)
             written = inspect.isfunction(method) and not name.startswith("__annotate")
             generated = written and is_generated(inspect.unwrap(method))
-            bookkeeping = name.startswith(("__", "_abc_")) and not written
+            bookkeeping = not written and (name.startswith(("__", "_abc_")) or (name[0], name[-1]) == ("_", "_"))
             if not (
                 generated or bookkeeping or (inspect.isdatadescriptor(member) and not isinstance(member, property))
             ):
                 members[name] = self.describe(member, f"{cls.__name__}.{name}")
-        fields = dataclasses.fields(cls) if dataclasses.is_dataclass(cls) else ()
         members |= {name: self.describe(value, f"{cls.__name__}.{name}") for name, value in field_defaults(cls).items()}
-        return [self.each(cls.__name__, *cls.__bases__), members, [field.name for field in fields]]
+        counted = {name: member for name, member in members.items() if name not in uncounted}
+        return [self.each(cls.__name__, *cls.__bases__), counted, [name for name in fields if name not in uncounted]]
 
     def function(self, function: types.FunctionType) -> object:
         code, module = function.__code__, function.__globals__.get("__name__") or "__main__"
-        syntax = self.syntaxes[code] = carried.get(code) or syntax_of(code.co_filename, code)
+        syntax = self.syntaxes[code] = received.get(code) or syntax_of(code.co_filename, code)
         self.sources[f"{module}.{code.co_qualname}"] = syntax.text
         scope = {name: function.__globals__[name] for name in syntax.global_names & function.__globals__.keys()}
         scope |= {
@@ -151,10 +181,6 @@ class Walk:
         reads = {}
         for name, *attributes in syntax.chains:
             where = f"{'.'.join([name, *attributes])}, which {code.co_qualname} uses"
-            if not module.startswith("reidkit.") and (
-                found := outside_influence(name, attributes, scope.get(name), syntax)
-            ):
-                refuse(where, *found)
             if name in scope:
                 value, path = scope[name], name
                 while attributes and inspect.ismodule(value) and not library(value.__name__):
@@ -164,3 +190,26 @@ class Walk:
                 refuse(where, "it is not defined", "Run the cell that defines it.")
         state = self.each(f"a default of {code.co_qualname}", function.__defaults__, function.__kwdefaults__)
         return [syntax.text, reads, state, self.describe(vars(function), code.co_qualname)]
+
+
+class HeldValues(Walk):
+    """Collects numbers, text and arrays, and passes over code."""
+
+    def __init__(self, root: object) -> None:
+        super().__init__(root)
+        self.found: list[str] = []
+
+    def describe(self, value: Any, where: str) -> str:
+        described = super().describe(value, where)
+        if type(value) in LITERALS or isinstance(value, torch.Tensor | np.ndarray | np.generic | enum.Enum):
+            self.found.append(described)
+        return described
+
+    def may_train(self, weight: torch.Tensor) -> bool:
+        return True
+
+    def klass(self, cls: type) -> object:
+        return cls.__name__
+
+    def function(self, function: types.FunctionType) -> object:
+        return self.each(function.__name__, *(cell.cell_contents for cell in function.__closure__ or ()))

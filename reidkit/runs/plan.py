@@ -7,30 +7,34 @@ import pandas as pd
 
 from reidkit.experiment import Rows
 from reidkit.runs.estimates import disk_bytes, seconds_left
-from reidkit.runs.job import Job
-from reidkit.runs.jobs import Shelf, distinct, jobs_of
+from reidkit.runs.key import Job
+from reidkit.runs.matching import FinishedRuns, jobs_of, with_searches
+from reidkit.runs.witness import differences
 
 COLUMNS = ["label", "kind", "data", "split", "seed", "state", "steps", "minutes", "MB", "run", "note"]
 
 
-def note(job: Job, shelf: Shelf) -> str:
+def note(job: Job, finished: FinishedRuns) -> str:
     if job.folder.state == "done":
-        return ""
+        return str(finished.damage(job) or "")
     if job.folder.failure.exists():
         return f"failed last time: {job.folder.failure.read_text(encoding='utf-8'):.200}"
-    if others := shelf.other_code(job):
+    if others := finished.other_code(job):
         changed = [name for name, code in job.code_digests.items() if others[-1].record["code"].get(name) != code]
+        if not changed and others[-1].record["generation"] != job.generation:
+            changed = differences(others[-1].record["witness"] or {}, job.behaviour.witness)
         return f"{others[-1].key} has these settings but other code ({', '.join(changed) or 'search'})"
     return ""
 
 
-def plan_of(jobs: Mapping[str, list[Job]], shelf: Shelf) -> pd.DataFrame:
+def plan_of(jobs: Mapping[str, list[Job]], finished: FinishedRuns) -> pd.DataFrame:
     """A run that several rows share is costed once, so the columns `minutes` and `MB` can be added up."""
-    uncosted = {job.key for job in shelf.to_train(job for row in jobs.values() for job in row)}
+    uncosted = {job.key for job in finished.to_train(job for row in jobs.values() for job in row)}
     rows: list[dict[str, Any]] = []
     for label, row in jobs.items():
-        for job in distinct(row):
-            costed, run = job.key in uncosted, shelf.run_for(job)
+        for job in with_searches(row):
+            damaged = bool(finished.damage(job))
+            costed, run = job.key in uncosted, None if damaged else finished.run_for(job)
             if job.kind == "search" and (any(other["run"] == job.key for other in rows) or not (costed or run)):
                 continue
             uncosted.discard(job.key)
@@ -42,17 +46,17 @@ def plan_of(jobs: Mapping[str, list[Job]], shelf: Shelf) -> pd.DataFrame:
                     "data": experiment.data.label,
                     "split": experiment.data.split,
                     "seed": experiment.recipe.seed,
-                    "state": "done" if run else job.folder.state,
+                    "state": "damaged" if damaged else "done" if run else job.folder.state,
                     "steps": job.steps,
                     "minutes": round(seconds_left(job) / 60, 2) if costed else 0.0,
                     "MB": round(disk_bytes(job) / 1e6, 1) if costed else 0.0,
                     "run": run.key if run else job.key,
-                    "note": note(job, shelf),
+                    "note": note(job, finished),
                 }
             )
     return pd.DataFrame(rows, columns=COLUMNS)
 
 
 def plan(rows: Rows, *, reuse_other_code: bool | None = None) -> pd.DataFrame:
-    """One row for each run and search: done, resumable or missing, with the time and disk that it will still take."""
-    return plan_of(jobs_of(rows), Shelf(reuse_other_code))
+    """One row for each run and search: done, resumable, missing or damaged, with the time and disk still needed."""
+    return plan_of(jobs_of(rows), FinishedRuns(reuse_other_code))

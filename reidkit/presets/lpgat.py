@@ -1,0 +1,28 @@
+"""LPGAT's settings."""
+
+from reidkit import losses
+from reidkit.data import Dataset
+from reidkit.experiment import NETWORK, Experiment, Part, Recipe, Term
+from reidkit.models import StripeNet
+from reidkit.presets.scales import SMALL_RESNET, method, scaled
+
+
+def lpgat(data: Dataset, scale: str = "demo") -> Experiment:
+    """LPGAT (its section 4.3). The hetero-centre baseline, whose score its row "B" matches, fills the gaps."""
+    network = Part.of(StripeNet, NETWORK, {"last_stride": 1, "stripes": 6, "width": 512})  # paper
+    terms = {
+        "identity": Term.of(losses.identity),  # paper, Eq. 12
+        "hc": Term.of(losses.hetero_centre, 0.5),  # paper: λ₁
+        "graph": Term.of(losses.PairedGraph, 0.4, beta=2),  # paper: λ₂ and β
+        "c3l": Term.of(losses.cross_centre_contrast, 0.5, tau=0.2),  # paper: λ₃ and τ
+    }
+    recipe = Recipe(
+        images_per_person=8,  # paper
+        with_replacement=False,  # our reading
+        epochs=60,  # paper
+        rate=0.01,  # paper
+        decay_epochs=(30,),  # paper
+        backbone_rate=0.1,  # our reading
+        loss_scale=6,  # our reading: Eq. 12 averages the six stripes, but its baseline back-propagates their sum
+    )
+    return scaled(method("lpgat", data, network, terms, recipe), scale, SMALL_RESNET)
