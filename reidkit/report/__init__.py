@@ -4,14 +4,32 @@ from importlib import import_module
 from types import ModuleType
 
 from reidkit.report import plots
+from reidkit.report.printed.claims import claim_rows, claims
 from reidkit.report.style import save_figure, use_style
 from reidkit.report.sweeps import sweep_rows
 from reidkit.report.tables.ablation import gains
 from reidkit.report.tables.comparison import compare
+from reidkit.report.tables.grid import Latex
+from reidkit.report.tables.journal import journal_table
 from reidkit.report.tables.statistics import summarise
 from reidkit.report.tables.table import Table
+from reidkit.report.tables.verdicts import verdicts
 
-__all__ = ["Table", "compare", "gains", "plots", "save_figure", "summarise", "sweep_rows", "use_style"]
+__all__ = [
+    "Latex",
+    "Table",
+    "claim_rows",
+    "claims",
+    "compare",
+    "gains",
+    "journal_table",
+    "plots",
+    "save_figure",
+    "summarise",
+    "sweep_rows",
+    "use_style",
+    "verdicts",
+]
 
 
 def __getattr__(name: str) -> ModuleType:

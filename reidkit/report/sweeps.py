@@ -1,9 +1,26 @@
 """The rows of a sweep over one setting. Each row's label carries its value, so scores alone can be plotted."""
 
 from collections.abc import Iterable
+from numbers import Real
+from typing import Any
 
 from reidkit.errors import ReidkitError
 from reidkit.experiment import Experiment
+
+
+def shown(value: Any) -> str:
+    """A setting's value, as labels and ticks give it."""
+    if isinstance(value, list | tuple):
+        return f"({', '.join(map(shown, value))})"
+    return f"{float(value):.12g}" if is_number(value) else str(value)
+
+
+def is_number(value: Any) -> bool:
+    return isinstance(value, Real) and not isinstance(value, bool)
+
+
+def setting_label(name: str, value: Any) -> str:
+    return f"{name} = {shown(value)}"
 
 
 def sweep_rows(experiment: Experiment, setting: str, values: Iterable[float]) -> dict[str, Experiment]:

@@ -51,13 +51,11 @@ def test_unpaired_seeds_are_left_out_and_named(scored):
 
 
 def test_collapse_switches_and_shared_runs_are_said(scored):
-    table = rk.report.gains(
-        pd.concat([scored("B", [9]), scored("C", [1], collapsed=True, switches="re-ranking")]), STEP
-    )
+    table = rk.report.gains(pd.concat([scored("B", [9]), scored("C", [1], {"rerank": True}, collapsed=True)]), STEP)
     assert "includes a collapsed run" in table.to_html()
     assert "C [re-ranking]" in table.to_html()
     assert gain(scored("B", [1, 2]), scored("B", [1, 2]).assign(label="C"))["reading"] == "the same runs"
-    rescored = scored("B", [11, 12.1]).assign(label="C", switches="re-ranking")
+    rescored = scored("B", [11, 12.1], {"rerank": True}).assign(label="C")
     assert gain(scored("B", [1, 2]), rescored)["reading"] == "a gain beyond the noise"
 
 
@@ -74,6 +72,7 @@ def test_each_protocol_has_its_own_interval(scored):
         ([2], {"scale": "demo"}, STEP, "never scored on the same"),
         ([2], {"first_seed": 5}, STEP, "same seeds"),
         ([[2, 3]], {}, STEP, "has splits"),
+        ([2], {"train_split": 2}, STEP, r"has splits \[1\] but 'C' has \[2→1\]"),
         ([2], {}, [("B", "D")], "Unknown row 'D'"),
         ([2], {}, ("B", "C"), "Expected steps"),
         ([np.nan], {}, STEP, "is missing"),

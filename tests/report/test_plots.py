@@ -72,7 +72,7 @@ def test_a_sweep_says_when_it_has_one_seed_or_a_collapsed_run(scored):
     assert texts(ax.get_xticklabels()) == ["0.1", "1\ncollapsed"]
 
 
-@pytest.mark.parametrize("column", ["protocol", "scale", "data", "draw", "switches"])
+@pytest.mark.parametrize("column", ["protocol", "scale", "data", "draw"])
 def test_a_sweep_never_joins_unlike_points(scored, column):
     with pytest.raises(rk.ReidkitError, match="'other'"):
         plots.sweep(pd.concat([scored("beta = 1", [1]), scored("beta = 2", [2], **{column: "other"})]), "beta")

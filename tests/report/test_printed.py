@@ -47,7 +47,7 @@ def test_columns_name_real_protocols_and_rows_fit_them(item):
     printed = printed_table(item)
     assert all(column.protocol in PROTOCOLS[column.dataset] for column in printed.columns)
     assert max(map(len, printed.rows.values())) == len(printed.columns) * len(printed.metrics)
-    assert set(printed.aliases.values()) <= set(printed.rows)
+    assert {*printed.aliases.values(), *printed.variants, *printed.details} <= set(printed.rows)
 
 
 def test_a_misprint_is_kept_noted_and_never_read_as_a_number():

@@ -44,8 +44,17 @@ def test_latex_commands_are_escaped():
 
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="pdflatex is not installed")
 def test_every_kind_of_table_compiles(scored, tmp_path):
-    scores = pd.concat([scored("B", [1, 2]), scored(AWKWARD, [2, 5], switches=AWKWARD), scored("*", [3])])
+    scores = pd.concat([scored("B", [1, 2]), scored(AWKWARD, [2, 5], changes={"note": AWKWARD}), scored("*", [3])])
     tables = [rk.compare(scores, item) for item in (None, *ITEMS)] + [rk.report.gains(scores, [("B", AWKWARD)])]
+    steps = [scored("B", [1, 2], {"graph": None}), scored("C", [3, 5])]
+    quoted = pd.DataFrame({"Method": [AWKWARD], AWKWARD: [AWKWARD], "cite": ["a_b:2021"], "R1": [4]})
+    marked = {"B": rk.report.Latex(r"$\mathcal{L}_{id}$"), AWKWARD: AWKWARD, "*": "*"}
+    options = {"caption": AWKWARD, "label": "tab:a_b", "rows": marked, "ticks": ["note", "rerank"]}
+    tables += [rk.report.journal_table(scores.assign(scale="demo"), quoted, **options), rk.report.verdicts(steps)]
+    tables += [
+        rk.compare(scores, quoted, ticks="rerank"),
+        rk.report.journal_table(scores, "cminfonet/table5", wide=True),
+    ]
     body = "\\clearpage\n".join(table.to_latex(AWKWARD) for table in tables)
     document = rf"\documentclass{{article}}\usepackage{{booktabs,graphicx}}\begin{{document}}{body}\end{{document}}"
     (tmp_path / "all.tex").write_text(document, encoding="utf-8")

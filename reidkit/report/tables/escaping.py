@@ -2,6 +2,9 @@
 
 import re
 import unicodedata
+from html import escape
+
+from reidkit.report.tables.grid import Latex, Styled
 
 _LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",
@@ -37,12 +40,23 @@ _TO_LATEX = str.maketrans(_LATEX | {character: f"${command}$" for character, com
 
 def latex(text: str) -> str:
     """Greek letters and common symbols become commands. Other scripts are kept, and need XeLaTeX or LuaLaTeX."""
+    if isinstance(text, Latex | Styled):
+        return text.latex if isinstance(text, Styled) else str(text)
     return re.sub("-(?=-)", "-{}", _one_line(text).translate(_TO_LATEX))
+
+
+def latex_comment(text: str) -> str:
+    return f"% {_one_line(text)}"
 
 
 def markdown(text: str) -> str:
     escaped = re.sub(r"[\\`*_\[\]|$~#]", r"\\\g<0>", _one_line(text))
-    return escaped.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+    escaped = escaped.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+    return f"**{escaped}**" if isinstance(text, Styled) and text.bold else escaped
+
+
+def html(text: str) -> str:
+    return f"<strong>{escape(text)}</strong>" if isinstance(text, Styled) and text.bold else escape(text)
 
 
 def spreadsheet(value: object) -> object:

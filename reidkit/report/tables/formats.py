@@ -3,13 +3,15 @@
 from collections.abc import Sequence
 from html import escape
 
-from reidkit.report.tables.escaping import latex, markdown
+from reidkit.report.tables.escaping import html, latex, latex_comment, markdown
 from reidkit.report.tables.grid import Grid
 
 # Jupyter and Colab look for mathematics in HTML output, except under these classes.
 _NO_MATHEMATICS = "tex2jax_ignore mathjax_ignore"
 _CELL = "padding:2px 5px"
 _RULE = "1px solid #999"
+_NEEDS = r"% Needs \usepackage{booktabs,graphicx}"
+_FITTED = r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%"
 
 
 def to_html(title: str, grids: Sequence[Grid], notes: Sequence[str]) -> str:
@@ -18,11 +20,15 @@ def to_html(title: str, grids: Sequence[Grid], notes: Sequence[str]) -> str:
     return "\n".join([*parts, "</div>"])
 
 
+def _sides(grid: Grid, left: str, centre: str, right: str) -> list[str]:
+    return [centre if n in grid.centred else right if numeric else left for n, numeric in enumerate(grid.numeric)]
+
+
 def _html_grid(grid: Grid) -> str:
     def cells(tag: str, texts: Sequence[str]) -> str:
-        sides = ["right;white-space:nowrap" if numeric else "left" for numeric in grid.numeric]
+        sides = _sides(grid, "left", "center", "right;white-space:nowrap")
         pairs = zip(texts, sides, strict=True)
-        return "".join(f'<{tag} style="{_CELL};text-align:{side}">{escape(text)}</{tag}>' for text, side in pairs)
+        return "".join(f'<{tag} style="{_CELL};text-align:{side}">{html(text)}</{tag}>' for text, side in pairs)
 
     look = "border-collapse:collapse;table-layout:auto;margin:0 0 8px;font-size:12px;font-variant-numeric:tabular-nums"
     lines = [f'<div style="overflow-x:auto"><table style="{look};border-top:{_RULE};border-bottom:{_RULE}"><thead>']
@@ -51,7 +57,7 @@ def to_markdown(title: str, grids: Sequence[Grid], notes: Sequence[str]) -> str:
     parts = [f"### {markdown(title)}"]
     for grid in grids:
         header = [markdown(", ".join(filter(None, column))) for column in grid.columns]
-        rule = ["---:" if numeric else ":---" for numeric in grid.numeric]
+        rule = _sides(grid, ":---", ":---:", "---:")
         for block in grid.blocks:
             rows = [header, rule, *([markdown(text) for text in row] for row in block.rows)]
             parts += [f"*{markdown(block.heading)}*"] if block.heading else []
@@ -61,20 +67,25 @@ def to_markdown(title: str, grids: Sequence[Grid], notes: Sequence[str]) -> str:
 
 def to_latex(title: str, grids: Sequence[Grid], notes: Sequence[str]) -> str:
     """A `table` float. A grid wider than the text is scaled down to fit."""
-    lines = [r"% Needs \usepackage{booktabs,graphicx}", r"\begin{table}[htbp]", r"\centering\footnotesize"]
+    lines = [_NEEDS, r"\begin{table}[htbp]", r"\centering\footnotesize"]
     lines.append(rf"\caption{{{latex(title)}}}")
     for grid in grids:
-        lines += [
-            r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
-            *_tabular(grid),
-            r"}\par\medskip",
-        ]
+        lines += [_FITTED, *_tabular(grid), r"}\par\medskip"]
     lines += [r"\raggedright\scriptsize", *(rf"{latex(note)}\par" for note in notes)]
     return "\n".join([*lines, r"\end{table}", ""])
 
 
+def to_journal(caption: str, label: str, grid: Grid, comments: Sequence[str], wide: bool) -> str:
+    """A float with nothing in it but its caption and its grid."""
+    float_name = "table*" if wide else "table"
+    lines = [_NEEDS, *map(latex_comment, comments), rf"\begin{{{float_name}}}[t]", r"\centering\small"]
+    lines += [rf"\caption{{{latex(caption)}}}", *([rf"\label{{{label}}}"] if label else []), r"\smallskip"]
+    lines += [r"\providecommand{\checkmark}{$\surd$}% amssymb has a better one"] if grid.centred else []
+    return "\n".join([*lines, _FITTED, *_tabular(grid), "}", rf"\end{{{float_name}}}", ""])
+
+
 def _tabular(grid: Grid) -> list[str]:
-    lines = [rf"\begin{{tabular}}{{{''.join('r' if numeric else 'l' for numeric in grid.numeric)}}}", r"\toprule"]
+    lines = [rf"\begin{{tabular}}{{{''.join(_sides(grid, 'l', 'c', 'r'))}}}", r"\toprule"]
     *upper, lowest = grid.header_rows()
     for row in upper:
         lines.append(" & ".join(rf"\multicolumn{{{span}}}{{c}}{{{latex(text)}}}" for text, span in row) + r" \\")

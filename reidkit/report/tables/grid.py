@@ -3,6 +3,25 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import groupby
+from typing import Self
+
+YES, NO = "✓", "×"
+
+
+class Latex(str):
+    """Text that goes into LaTeX as it stands, such as `Latex(r"$\\mathcal{L}_{id}$")`. All other text is escaped."""
+
+
+class Styled(str):
+    """Plain text, with another way to write it in LaTeX. HTML and Markdown can make it bold."""
+
+    latex: str
+    bold: bool
+
+    def __new__(cls, text: str, latex: str = "", bold: bool = False) -> Self:
+        styled = super().__new__(cls, text)
+        styled.latex, styled.bold = latex, bold
+        return styled
 
 
 @dataclass(frozen=True)
@@ -19,6 +38,7 @@ class Grid:
     columns: list[tuple[str, ...]]  # each column's headings, outermost first
     numeric: list[bool]  # which columns align right
     blocks: list[Block]
+    centred: range = range(0)  # the positions of tick columns
 
     def header_rows(self) -> Iterator[list[tuple[str, int]]]:
         """Each row of the header as (text, columns spanned). Short headings sink to the bottom."""

@@ -2,7 +2,15 @@
 
 from collections.abc import Sequence
 
+from reidkit.data.facts import SETS
+from reidkit.report.tables.scores import OUTSIDE
 from reidkit.report.tables.statistics import Result
+
+_PROTOCOLS = {
+    f"{search}-{shot}": f"{search.capitalize()} search, {shot}-shot"
+    for search in ("all", "indoor")
+    for shot in ("single", "multi")
+}
 
 
 def metric_name(metric: str) -> str:
@@ -11,6 +19,22 @@ def metric_name(metric: str) -> str:
 
 def signed(value: float) -> str:
     return f"{value:+z.2f}".replace("-", "−")
+
+
+def benchmark_headings(benchmarks: Sequence[tuple[str, str]]) -> dict[tuple[str, str], tuple[str, ...]]:
+    """The set's title over the protocol's name, each only where it tells the columns apart."""
+    several = len({dataset for dataset, _ in benchmarks}) > 1
+    headings = {}
+    for dataset, protocol in benchmarks:
+        title = [SETS[dataset].title if dataset in SETS else dataset] * several
+        way = _PROTOCOLS.get(protocol, protocol.replace("-", " ").capitalize())
+        headings[dataset, protocol] = (*title, way) if len(benchmarks) > 1 else ()
+    return headings
+
+
+def precision_notes(found: Sequence[Result]) -> list[str]:
+    mixed = {f"{result.label} ({' and '.join(result.precisions)})": 0 for result in found if result.precisions[1:]}
+    return [f"Seeds that ran in different precisions are pooled: {', '.join(mixed)}."] if mixed else []
 
 
 def provenance(found: Sequence[Result]) -> str:
@@ -29,4 +53,6 @@ def _sentence(found: Sequence[Result]) -> str:
     trials = sorted({int(count) for result in found for count in result.scores["trials"]})
     if first.draw != "fixed":
         details += f"; {first.draw} draw of {' or '.join(map(str, trials))} galleries"
+    if first.method == OUTSIDE:
+        return f"Features made elsewhere, scored on {first.data} ({details})."
     return f"Measured on {first.data} at {first.scale} scale{training} ({details})."
