@@ -40,9 +40,9 @@ def reproduce(options: Namespace) -> None:
 
 def check(options: Namespace) -> None:
     """Find, count and validate a data set."""
-    report = rk.data.check(options.set, options.path)
-    print(report)
-    if report.problems:
+    findings = rk.data.check(options.set, options.path)
+    print(findings)
+    if findings.problems:
         sys.exit(1)
 
 
@@ -56,7 +56,7 @@ def score(options: Namespace) -> None:
         print(json.dumps(scores))
     else:
         how = ", re-ranked" * options.rerank + ", by dot product" * (scores["rank_by"] == "dot")
-        print("{dataset}, {protocol}, {draw} draw, trials: {trials}".format(**scores) + how)
+        print("{data}, {protocol}, {draw} draw, trials: {trials}".format(**scores) + how)
         print("Queries scored: {scored}, dropped: {dropped}".format(**scores))
         print("  ".join(f"{name} {value:.2f}" for name, value in scores.items() if type(value) is float))
     if scores["note"]:
@@ -135,7 +135,7 @@ def parser() -> ArgumentParser:
 
     add = command(score)
     add("file", type=Path, metavar="FILE.npz")
-    add("--dataset", required=True, help="sysu, regdb, llcm, market, ...")
+    add("--dataset", required=True, help="sysu, regdb, llcm, market, ..., or a .csv file")
     add("--protocol", help="all-single, visible-to-infrared, standard, ...")
     add("--draw", default="community", help="SYSU-MM01's galleries: community (default) or official")
     add("--permutations", metavar="FILE", help="rand_perm_cam.mat, or 'download', for the official draw")

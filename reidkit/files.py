@@ -16,23 +16,23 @@ from reidkit.errors import ReidkitError
 
 
 @contextmanager
-def writing(path: Path) -> Iterator[None]:
+def writing(path: Path, advice: str = "") -> Iterator[None]:
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         yield
     except OSError as error:
         raise ReidkitError(
             f"Could not write {path}: {error.strerror or error}. Check that the disk has room and is writable, "
-            "then run again. Earlier files are unharmed."
+            f"then run again. Earlier files are unharmed. {advice}".strip()
         ) from error
 
 
 @contextmanager
-def atomic(path: Path) -> Iterator[Path]:
+def atomic(path: Path, advice: str = "") -> Iterator[Path]:
     """Yield a scratch path beside `path`, and rename it into place if the block succeeds."""
     scratch = path.with_name(f".partial-{uuid4().hex[:8]}-{path.name}")
     try:
-        with writing(path):
+        with writing(path, advice):
             yield scratch
             with scratch.open("rb+") as written:
                 os.fsync(written.fileno())

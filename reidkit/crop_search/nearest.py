@@ -1,4 +1,4 @@
-"""Ranking a gallery that is never in memory at once: a chunk is embedded, merged into the best so far, and dropped."""
+"""Nearest a gallery that is never in memory at once: a chunk is embedded, merged into the best so far, and dropped."""
 
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -18,7 +18,7 @@ from reidkit.scoring.embedding import embed_pixels
 CHUNK = 256  # pictures
 
 
-class Ranking(NamedTuple):
+class Nearest(NamedTuple):
     matches: np.ndarray  # (Q, k) positions in the gallery, the most similar first
     similarities: np.ndarray  # (Q, k)
     of_pairs: np.ndarray  # (P,) the similarity of each labelled pair
@@ -41,7 +41,7 @@ def embedded_chunks(run: Run, network: nn.Module, paths: list[Path], infrared: b
 
 def rank(
     queries: np.ndarray, gallery: Iterable[np.ndarray], top: int, pairs: Pairs | None = None, within: bool = False
-) -> Ranking:
+) -> Nearest:
     """The `top` nearest of the gallery's chunks (n, D) to unit `queries` (Q, D). Ties keep the gallery's order.
 
     `within` says that the queries are the gallery, and keeps each from finding itself.
@@ -59,4 +59,4 @@ def rank(
         order = np.argsort(-best, axis=1, kind="stable")[:, :top]
         best, where = np.take_along_axis(best, order, 1), np.take_along_axis(where, order, 1)
         start += len(features)
-    return Ranking(where, best, of_pairs)
+    return Nearest(where, best, of_pairs)

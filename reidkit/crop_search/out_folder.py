@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from reidkit.errors import ReidkitError
-from reidkit.files import atomic
+from reidkit.files import atomic, file_digest
 
 PAGES = 5
 TABLE, RECORD = "matches.csv", "search.json"
@@ -25,7 +25,7 @@ def written_in(folder: Path) -> set[Path]:
     if digests is None:
         return set()
     present = [path for name in (TABLE, *SHEETS) if (path := folder / name).is_file()]
-    return {folder / RECORD, *(path for path in present if _digest(path.read_bytes()) == digests.get(path.name))}
+    return {folder / RECORD, *(path for path in present if file_digest(path) == digests.get(path.name))}
 
 
 def check_free(out: Path) -> None:
@@ -49,11 +49,8 @@ def write(out: Path, contents: Mapping[str, bytes], about: Mapping[str, Any]) ->
             stale.unlink()
         except OSError as error:
             raise ReidkitError(f"Cannot replace {stale}: {error.strerror}. Close it, then search again.") from error
-    record = {"format": FORMAT, **about, "files": {name: _digest(content) for name, content in contents.items()}}
+    digests = {name: hashlib.sha256(content).hexdigest() for name, content in contents.items()}
+    record = {"format": FORMAT, **about, "files": digests}
     for name, content in {RECORD: json.dumps(record, indent=1).encode(), **contents}.items():
         with atomic(out / name) as scratch:
             scratch.write_bytes(content)
-
-
-def _digest(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()

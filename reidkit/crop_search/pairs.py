@@ -2,14 +2,17 @@
 
 import os
 import re
-import unicodedata
 from collections import defaultdict
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from reidkit.crop_search.crops import Crops
+from reidkit.data.contents import picture_digest
+from reidkit.data.crops import Crops
+from reidkit.data.decoding import read_image
+from reidkit.data.naming import loose_path
 from reidkit.data.spreadsheet import below_header
 from reidkit.errors import ReidkitError
 
@@ -26,6 +29,8 @@ class Pairs(NamedTuple):
     query: np.ndarray  # positions among the query crops
     match: np.ndarray  # positions among the gallery's
     same: np.ndarray  # bool
+    copies: int = 0  # matching pairs that were left out, since both files hold one picture
+    pictures: frozenset[str] = frozenset()  # the digests of those that the pairs use
 
 
 class Finder:
@@ -41,14 +46,14 @@ class Finder:
         self.absolute = {path: position for position, path in enumerate(crops.paths)}
         self.by_path, self.by_name = defaultdict(list), defaultdict(list)
         for name, position in self.exact.items():
-            self.by_path[_loose(name)].append(position)
-            self.by_name[_loose(name).rpartition("/")[2]].append(position)
+            self.by_path[loose_path(name)].append(position)
+            self.by_name[loose_path(name).rpartition("/")[2]].append(position)
 
     def __call__(self, text: str) -> int:
         for spelling in (text, text.removeprefix("'")):  # matches.csv puts an apostrophe before some names
             if spelling in self.exact:
                 return self.exact[spelling]
-            fitting = self.by_path.get(_loose(spelling)) or self.by_name.get(_loose(spelling), [])
+            fitting = self.by_path.get(loose_path(spelling)) or self.by_name.get(loose_path(spelling), [])
             if len(fitting) > 1:
                 raise ReidkitError(f"{len(fitting)} {self.role} pictures are called {text!r}. Give its path.")
             if fitting:
@@ -60,14 +65,11 @@ class Finder:
         raise ReidkitError(f"the {self.role} folder has no picture {text!r:.200}.")
 
 
-def _loose(path: str) -> str:
-    return unicodedata.normalize("NFC", path).casefold().replace("\\", "/").removeprefix("./")
-
-
 def read_pairs(file: Path, queries: Crops, gallery: Crops) -> Pairs:
-    """A pair that is listed twice counts once, since a repeat is no new evidence."""
+    """A pair of pictures counts once, whatever their files are called, since a repeat is no new evidence."""
     find_query, find_match = Finder(queries, "query", file.parent), Finder(gallery, "gallery", file.parent)
-    labels: dict[tuple[int, int], tuple[bool, int]] = {}
+    picture_in = cache(lambda path: picture_digest(read_image(path)))
+    labels: dict[tuple[str, ...], tuple[tuple[int, int], bool, int]] = {}
     problems = []
     header, records = below_header(file, COLUMNS)
     for line, cells in records:
@@ -82,9 +84,10 @@ def read_pairs(file: Path, queries: Crops, gallery: Crops) -> Pairs:
             pair = find_query(values["query"]), find_match(values["match"])
             if queries.paths[pair[0]] == gallery.paths[pair[1]]:
                 raise ReidkitError("a picture is paired with itself. Delete the row.")
-            if queries.folder == gallery.folder:
-                pair = min(pair), max(pair)
-            earlier, earlier_line = labels.setdefault(pair, (same, line))
+            pictures = sorted([picture_in(queries.paths[pair[0]]), picture_in(gallery.paths[pair[1]])])
+            if pictures[0] == pictures[1] and not same:
+                raise ReidkitError("both files hold one picture, which cannot be two people. Delete the row.")
+            _, earlier, earlier_line = labels.setdefault(tuple(pictures), (pair, same, line))
             if earlier != same:
                 raise ReidkitError(f"line {earlier_line} gives the opposite answer for this pair. Keep one.")
         except ReidkitError as error:
@@ -92,5 +95,6 @@ def read_pairs(file: Path, queries: Crops, gallery: Crops) -> Pairs:
     if problems:
         more = [f"And {len(problems) - PROBLEMS_SHOWN:,} more."] if len(problems) > PROBLEMS_SHOWN else []
         raise ReidkitError("\n".join([f"{file} cannot be used as labelled pairs.", *problems[:PROBLEMS_SHOWN], *more]))
-    query, match = np.array(list(labels), int).reshape(-1, 2).T
-    return Pairs(query, match, np.array([same for same, _ in labels.values()], bool))
+    kept = {pictures: label for pictures, label in labels.items() if pictures[0] != pictures[1]}
+    query, match, answers = np.array([(*pair, same) for pair, same, _ in kept.values()], int).reshape(-1, 3).T
+    return Pairs(query, match, answers.astype(bool), len(labels) - len(kept), frozenset().union(*kept))

@@ -8,12 +8,13 @@ import numpy as np
 from pydantic import Field, PositiveInt
 
 from reidkit.crop_search import out_folder
-from reidkit.crop_search.crops import check_readable, list_crops, printable
 from reidkit.crop_search.nearest import embedded_chunks, rank
 from reidkit.crop_search.pairs import read_pairs
 from reidkit.crop_search.result import SearchResult, as_csv, match_table, provenance
 from reidkit.crop_search.sheets import sheet_pages
 from reidkit.crop_search.threshold import Threshold, place
+from reidkit.data.crops import check_readable, list_crops
+from reidkit.data.folders import printable
 from reidkit.data.spreadsheet import MODALITIES
 from reidkit.errors import ReidkitError, unknown
 from reidkit.experiment.recipe import converted
@@ -53,8 +54,8 @@ def search(
         raise ReidkitError(f"{query} is both the queries and the gallery, so it cannot have two modalities.")
 
     apart = {query: "the query folder", gallery: "the gallery folder", out: "the folder for the results"}
-    queries = list_crops(query, "query", apart)
-    candidates = queries if within else list_crops(gallery, "gallery", apart)
+    queries = list_crops(query, "query", apart, out_folder.written_in)
+    candidates = queries if within else list_crops(gallery, "gallery", apart, out_folder.written_in)
     folders, size = [queries] if within else [queries, candidates], len(candidates) - within
     top = min(top, size)
     if len(queries) > MAX_QUERIES or len(queries) * top > MAX_ROWS:
@@ -68,16 +69,21 @@ def search(
     labelled = read_pairs(_path("pairs", pairs), queries, candidates) if pairs else None
     if labelled is not None:
         place(int((~labelled.same).sum()), rate)  # refuses too few
+        if seen := labelled.pictures & run.training_pictures:
+            raise ReidkitError(
+                f"Run {run.key} trained on {len(seen):,} of the pictures in {printable(pairs)}. It tells those apart "
+                "too easily, so the threshold would pass more strangers than stated. Label pairs of other people."
+            )
     out_folder.check_free(out)
 
     network = load_network(run)
     features = np.concatenate(list(embedded_chunks(run, network, queries.paths, query_infrared)))
-    ranking = rank(features, embedded_chunks(run, network, candidates.paths, gallery_infrared), top, labelled, within)
-    threshold = None if labelled is None else Threshold.of(ranking.of_pairs, labelled.same, rate)
+    nearest = rank(features, embedded_chunks(run, network, candidates.paths, gallery_infrared), top, labelled, within)
+    threshold = None if labelled is None else Threshold.of(nearest.of_pairs, labelled.same, rate, labelled.copies)
     cut = None if threshold is None else threshold.similarity
 
-    table = match_table(queries, candidates, ranking, cut)
-    sheets = sheet_pages(queries, candidates, ranking, cut, provenance(run))
+    table = match_table(queries, candidates, nearest, cut)
+    sheets = sheet_pages(queries, candidates, nearest, cut, provenance(run))
     ignored = [entry for crops in folders for entry in crops.ignored]
     about = {
         "run": run.key,

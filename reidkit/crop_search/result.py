@@ -8,11 +8,12 @@ import numpy as np
 import pandas as pd
 
 from reidkit.crop_search import sheets
-from reidkit.crop_search.crops import Crops, printable
-from reidkit.crop_search.nearest import Ranking
+from reidkit.crop_search.nearest import Nearest
 from reidkit.crop_search.out_folder import RECORD
 from reidkit.crop_search.threshold import Threshold
+from reidkit.data.crops import Crops
 from reidkit.data.findings import some
+from reidkit.data.folders import printable
 from reidkit.report.tables.escaping import spreadsheet
 from reidkit.runs import Run
 
@@ -63,14 +64,14 @@ def provenance(run: Run) -> str:
     return f"Run {run.key}: {run.record['method']} trained on {run.record['data']}, {run.record['scale']} scale."
 
 
-def match_table(queries: Crops, gallery: Crops, ranking: Ranking, cut: float | None) -> pd.DataFrame:
-    count, top = ranking.matches.shape
+def match_table(queries: Crops, gallery: Crops, nearest: Nearest, cut: float | None) -> pd.DataFrame:
+    count, top = nearest.matches.shape
     table = pd.DataFrame(
         {
             "query": np.repeat(np.array(queries.names, object), top),
             "rank": np.tile(np.arange(1, top + 1), count),
-            "match": np.array(gallery.names, object)[ranking.matches.ravel()],
-            "similarity": ranking.similarities.ravel(),
+            "match": np.array(gallery.names, object)[nearest.matches.ravel()],
+            "similarity": nearest.similarities.ravel(),
         }
     )
     return table if cut is None else table.assign(answer=np.where(table["similarity"] > cut, "match", "no match"))

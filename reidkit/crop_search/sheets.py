@@ -6,10 +6,10 @@ from pathlib import Path
 import numpy as np
 from matplotlib import font_manager
 
-from reidkit.crop_search.crops import Crops
-from reidkit.crop_search.nearest import Ranking
+from reidkit.crop_search.nearest import Nearest
 from reidkit.crop_search.out_folder import PAGES, SHEETS
 from reidkit.data import prepare
+from reidkit.data.crops import Crops
 from reidkit.report.plots import match_sheet
 from reidkit.report.style import MUTED, plain
 
@@ -18,12 +18,12 @@ THUMBNAIL = (128, 64)
 LETTERS = 13  # in a caption's line
 
 
-def sheet_pages(queries: Crops, gallery: Crops, ranking: Ranking, cut: float | None, source: str) -> dict[str, bytes]:
+def sheet_pages(queries: Crops, gallery: Crops, nearest: Nearest, cut: float | None, source: str) -> dict[str, bytes]:
     """PNG files by name. Matches at or under the threshold `cut` are faded. `source` says which run ranked them."""
     pages, shown = {}, min(len(queries), ROWS * PAGES)
     for name, first in zip(SHEETS, range(0, shown, ROWS), strict=False):
         rows = range(first, min(first + ROWS, shown))
-        pictures, captions = zip(*(_row(queries, gallery, ranking, row, cut) for row in rows), strict=True)
+        pictures, captions = zip(*(_row(queries, gallery, nearest, row, cut) for row in rows), strict=True)
         figure = match_sheet(pictures, captions)
         note = [source, f"Queries {first + 1} to {rows.stop} of {len(queries):,}. matches.csv has them all."]
         note += [] if cut is None else [f"Faded: not above the threshold, {cut:.4f}."]
@@ -34,12 +34,12 @@ def sheet_pages(queries: Crops, gallery: Crops, ranking: Ranking, cut: float | N
 
 
 def _row(
-    queries: Crops, gallery: Crops, ranking: Ranking, row: int, cut: float | None
+    queries: Crops, gallery: Crops, nearest: Nearest, row: int, cut: float | None
 ) -> tuple[list[np.ndarray], list[str]]:
-    query, similarities = queries.paths[row], ranking.similarities[row, :RANKS]
+    query, similarities = queries.paths[row], nearest.similarities[row, :RANKS]
     answer = "no match" if cut is not None and similarities[0] <= cut else ""
     pictures, captions = [prepare(query, THUMBNAIL)], [f"{short_name(queries, query)}\n{answer}"]
-    for match, similarity in zip(ranking.matches[row], similarities, strict=False):
+    for match, similarity in zip(nearest.matches[row], similarities, strict=False):
         picture = prepare(gallery.paths[match], THUMBNAIL)
         pictures.append(picture // 3 + 170 if cut is not None and similarity <= cut else picture)
         captions.append(f"{short_name(gallery, gallery.paths[match])}\n{similarity:.3f}")

@@ -32,21 +32,24 @@ class Threshold:
     false_matches: int  # those of them above the threshold
     matching: int  # labelled pairs of one person
     true_matches: int  # those of them above the threshold
+    copies: int = 0  # matching pairs that were not counted, since both files hold one picture
 
     @classmethod
-    def of(cls, similarities: np.ndarray, same: np.ndarray, rate: float) -> "Threshold":
+    def of(cls, similarities: np.ndarray, same: np.ndarray, rate: float, copies: int = 0) -> "Threshold":
         """From the similarities (P,) of labelled pairs, and whether each shows one person (P,)."""
         strangers = np.sort(similarities[~same])
         cut = float(strangers[-place(len(strangers), rate)])
         above = similarities > cut
-        return cls(cut, rate, len(strangers), int(above[~same].sum()), int(same.sum()), int(above[same].sum()))
+        return cls(cut, rate, len(strangers), int(above[~same].sum()), int(same.sum()), int(above[same].sum()), copies)
 
     def explanation(self, gallery: int) -> str:
         found = f"{self.true_matches:,} of {self.matching:,} matching pairs" if self.matching else "no matching pair"
+        copies = f" Not counted: {self.copies:,} that pair a picture with its own copy." if self.copies else ""
         return (
             f"Threshold {self.similarity:.4f}, for a false-match rate of {self.false_match_rate:g}. Of your labelled "
             f"pairs it passes {self.false_matches:,} of {self.non_matching:,} non-matching ones, and {found}"
-            f"{'' if self.matching else ' was given, so the share of true matches that it misses is unknown'}.\n"
+            f"{'' if self.matching else ' was given, so the share of true matches that it misses is unknown'}."
+            f"{copies}\n"
             f"The rate is per comparison: in this gallery of {gallery:,}, expect about "
             f"{round(self.false_match_rate * gallery, 2):,g} wrong pictures above the threshold for each query."
         )

@@ -1,12 +1,13 @@
 """Data sets: finding, checking and decoding them. NumPy only."""
 
 from reidkit.data.contents import digest, picture_digests
-from reidkit.data.dataset import PROTOCOLS, Dataset
+from reidkit.data.dataset import Dataset
 from reidkit.data.decoding import prepare, read_image
-from reidkit.data.facts import SETS, how_to_obtain
-from reidkit.data.findings import Report
+from reidkit.data.facts import PROTOCOLS, SETS, how_to_obtain
+from reidkit.data.findings import Findings
 from reidkit.data.images import Images
-from reidkit.data.loading import NAMES, check, load_data, location, outline
+from reidkit.data.loading import NAMES, check, is_own_set, load_data, location, outline
+from reidkit.data.loose_images import as_pixels
 from reidkit.data.naming import is_image, parse_paths
 from reidkit.data.pixel_cache import pixels
 
@@ -15,12 +16,14 @@ __all__ = [
     "PROTOCOLS",
     "SETS",
     "Dataset",
+    "Findings",
     "Images",
-    "Report",
+    "as_pixels",
     "check",
     "digest",
     "how_to_obtain",
     "is_image",
+    "is_own_set",
     "load_data",
     "location",
     "outline",

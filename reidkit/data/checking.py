@@ -6,12 +6,12 @@ from pathlib import Path
 
 import numpy as np
 
-from reidkit.data.contents import unreadable
+from reidkit.data.contents import examine_files
 from reidkit.data.dataset import Dataset
 from reidkit.data.facts import SETS, WARD_SETS, benchmark
-from reidkit.data.findings import Report, count, some
+from reidkit.data.findings import Findings, count, some
 from reidkit.data.folders import find_roots, read_text
-from reidkit.data.images import Splits
+from reidkit.data.images import Splits, all_paths
 from reidkit.errors import ReidkitError
 
 GENERATED = "generated-"
@@ -25,29 +25,31 @@ MANIFEST_COUNTS = {
 UNCONVERTED_DUKE = {"training images": 16522, "queries": 2228}
 
 
-def examine_folder(asked: str, folder: Path, afresh: bool = False) -> tuple[Dataset | None, Report]:
-    """The set, if it is sound, and the report. A tree with a manifest is generated, whatever name was asked for."""
+def examine_folder(asked: str, folder: Path, afresh: bool = False) -> tuple[Dataset | None, Findings]:
+    """The set, if it is sound, and the findings. A tree with a manifest is generated, whatever name was asked for."""
     name = asked.removeprefix(GENERATED)
     facts = benchmark(name)
-    report = Report(facts.title, folder, expected=facts.counts)
+    findings = Findings(facts.title, folder, expected=facts.counts)
     try:
-        root = report.location = _find_root(name, folder)
+        root = findings.location = _find_root(name, folder)
         if generated := asked != name or (root / MANIFEST).exists():
-            report.title, report.authority = f"Generated stand-in for {facts.title}", "manifest"
-            report.expected = _manifest_counts(name, root / MANIFEST)
+            findings.title, findings.authority = f"Generated stand-in for {facts.title}", "manifest"
+            findings.expected = _manifest_counts(name, root / MANIFEST)
         splits = facts.read(name, root)
     except ReidkitError as error:
-        report.problems.append(str(error))
-        return None, report
+        findings.problems.append(str(error))
+        return None, findings
 
-    paths = list({path: None for halves in splits.values() for images in halves for path in images.paths.tolist()})
-    faults = unreadable(root, paths, afresh)
-    report.problems += _missing_cameras(splits, facts.cameras if not generated or name == "sysu" else 0)
-    report.problems += _shared_people(splits)
-    _compare_counts(name, splits, report)
-    report.problems += faults.values()
+    picture, faults = examine_files(root, all_paths(splits), afresh)
+    findings.problems += _missing_cameras(splits, facts.cameras if not generated or name == "sysu" else 0)
+    findings.problems += _shared_people(splits)
+    _compare_counts(name, splits, findings)
+    findings.problems += faults.values()
     label = GENERATED * generated + name
-    return None if report.problems else Dataset(name, label, generated, population(label), splits), report
+    dataset = Dataset(name, label, generated, population(label), splits)
+    if not findings.problems:
+        dataset.review_leaks(picture, findings)
+    return None if findings.problems else dataset, findings
 
 
 def population(label: str) -> str:
@@ -97,18 +99,18 @@ def _shared_people(splits: Splits) -> Iterator[str]:
             yield f"Split {split} both trains and tests on person {some(shared)}. Restore the set's own split."
 
 
-def _compare_counts(name: str, splits: Splits, report: Report) -> None:
-    """Every split must have the expected counts. The report shows the first's."""
+def _compare_counts(name: str, splits: Splits, findings: Findings) -> None:
+    """Every split must have the expected counts. The findings show the first's."""
     for split, (train, test) in splits.items():
-        counts = count(train, test, not_people=(-1, 0) if name == "market" else ())
-        report.found = report.found or {what: counts[what] for what in report.expected}
+        counts = count(train, test, not_people=SETS[name].not_people)
+        findings.found = findings.found or {what: counts[what] for what in findings.expected}
         if name == "occluded-duke" and UNCONVERTED_DUKE.items() <= counts.items():
-            report.problems.append(f"These are the counts of DukeMTMC-reID, not yet converted. {SETS[name].source}")
+            findings.problems.append(f"These are the counts of DukeMTMC-reID, not yet converted. {SETS[name].source}")
         wrong = [
-            f"{counts[what]:,} {what} instead of {n:,}" for what, n in report.expected.items() if counts[what] != n
+            f"{counts[what]:,} {what} instead of {n:,}" for what, n in findings.expected.items() if counts[what] != n
         ]
         if wrong:
-            report.problems.append(
+            findings.problems.append(
                 f"{f'Split {split}' if len(splits) > 1 else 'This copy'} has {', '.join(wrong)}. "
                 "Scores on it would not be the benchmark's: restore the whole set, or list what you have in a CSV file."
             )

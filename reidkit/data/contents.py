@@ -1,5 +1,6 @@
-"""What image files hold, and whether they decode. A file is read again only when its size or times have changed."""
+"""What image files hold, as bytes and as pictures. A file is read again only when its size or times have changed."""
 
+import hashlib
 import inspect
 import json
 import os
@@ -11,46 +12,59 @@ from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 import PIL
+from PIL.Image import Image
 from tqdm import tqdm
 
 from reidkit.config import cache_folder
-from reidkit.data import decoding
+from reidkit.data import decoding, thermal
 from reidkit.data.images import Images
 from reidkit.errors import ReidkitError
-from reidkit.files import digest_of, file_digest, write_text
+from reidkit.files import atomic, digest_of, file_digest
 
 CLOCK_TICK_NS = 2 * 10**9  # the coarsest file times in use; a file this fresh could change again and keep its stamp
+MOVE_THE_CACHE = "If the disk is full or has a quota, set REIDKIT_CACHE to a folder on another."
 Item = TypeVar("Item")
 
 
 class Known(NamedTuple):
     stamp: str
-    sha256: str
-    decodes: bool  # false until it has been tried
+    sha256: str  # of the file
+    picture: str  # of its size and pixels, as decoded
+    restored: bool
+
+    @property
+    def content(self) -> str:
+        """The file's digest, with the picture's where its pixels are more than a plain reading of the file."""
+        return self.sha256 + self.picture * self.restored
 
 
 def digest(images: Images) -> str:
     """SHA-256 over the images' contents, persons and modalities, in order. Without a root, names stand for contents."""
     paths = images.paths.tolist()
-    contents = paths if images.root is None else file_digests(images.root, paths)
+    contents = paths if images.root is None else [entry.content for entry in known_files(images.root, paths)]
     return digest_of([contents, images.person.tolist(), images.infrared.tolist(), images.simulated])
 
 
 def picture_digests(images: Images) -> list[str]:
-    """Sixteen hexadecimal digits for each image, equal for copies of one picture."""
-    return [] if images.root is None else [sha[:16] for sha in file_digests(images.root, images.paths.tolist())]
+    """Sixteen hexadecimal digits for each image, equal for files that decode to the same pixels."""
+    return [] if images.root is None else [entry.picture for entry in known_files(images.root, images.paths.tolist())]
 
 
-def file_digests(root: Path, paths: list[str]) -> list[str]:
-    known, faults = _survey(root, paths, decode=False)
+def picture_digest(image: Image) -> str:
+    return hashlib.sha256(f"{image.size}".encode() + image.tobytes()).hexdigest()[:16]
+
+
+def known_files(root: Path, paths: list[str]) -> list[Known]:
+    known, faults = _survey(root, paths)
     if faults:
         raise ReidkitError(next(iter(faults.values())))
-    return [known[path].sha256 for path in paths]
+    return [known[path] for path in paths]
 
 
-def unreadable(root: Path, paths: list[str], afresh: bool = False) -> dict[str, str]:
-    """What is wrong with each file that is missing or does not decode. `afresh` ignores what is remembered."""
-    return _survey(root, paths, decode=True, afresh=afresh)[1]
+def examine_files(root: Path, paths: list[str], afresh: bool = False) -> tuple[dict[str, str], dict[str, str]]:
+    """The picture digest of each sound file, and what is wrong with each other. `afresh` ignores what is remembered."""
+    known, faults = _survey(root, paths, afresh)
+    return {path: known[path].picture for path in paths if path not in faults}, faults
 
 
 def stamp(status: os.stat_result) -> str:
@@ -59,7 +73,7 @@ def stamp(status: os.stat_result) -> str:
 
 @cache
 def decoder_version() -> str:
-    return digest_of([inspect.getsource(decoding), PIL.__version__])
+    return digest_of([inspect.getsource(decoding), inspect.getsource(thermal), PIL.__version__])
 
 
 def in_threads(work: Callable[[Item], object], items: Sequence[Item], title: str) -> None:
@@ -71,15 +85,13 @@ def in_threads(work: Callable[[Item], object], items: Sequence[Item], title: str
             bar.update(len(done))
 
 
-def _survey(
-    root: Path, paths: list[str], decode: bool, afresh: bool = False
-) -> tuple[dict[str, Known], dict[str, str]]:
+def _survey(root: Path, paths: list[str], afresh: bool = False) -> tuple[dict[str, Known], dict[str, str]]:
     index = cache_folder() / "contents" / f"{digest_of([str(root.resolve()), decoder_version()])[:32]}.txt"
     known, faults = {} if afresh else _recall(index), {}
-    sound = {entry.sha256 for entry in known.values() if entry.decodes}
+    sound = {entry.sha256: entry for entry in known.values()}
 
     def is_current(path: str) -> bool:
-        if path not in known or (decode and not known[path].decodes):
+        if path not in known:
             return False
         try:  # os.path, since building Path objects would take longer than the stat calls
             return known[path].stamp == stamp(os.stat(os.path.join(root, path)))  # noqa: PTH116, PTH118
@@ -89,10 +101,10 @@ def _survey(
     def examine(path: str) -> None:
         try:
             as_read, sha256 = _read(root / path)
-            if decode and sha256 not in sound:
-                decoding.read_image(root / path)
-                sound.add(sha256)
-            known[path] = Known(as_read, sha256, sha256 in sound)
+            if sha256 not in sound:
+                image, restored = decoding.decode(root / path)
+                sound[sha256] = Known(as_read, sha256, picture_digest(image), restored)
+            known[path] = sound[sha256]._replace(stamp=as_read)
         except ReidkitError as error:
             known.pop(path, None)
             faults[path] = str(error)
@@ -100,7 +112,8 @@ def _survey(
     if changed := [path for path in dict.fromkeys(paths) if not is_current(path)]:
         in_threads(examine, changed, "Checking images")
         text = json.dumps(known)
-        write_text(index, f"{digest_of(text)}\n{text}")  # of two processes the last wins, which costs only rereading
+        with atomic(index, MOVE_THE_CACHE) as scratch:  # of two processes the last wins, which costs only rereading
+            scratch.write_bytes(f"{digest_of(text)}\n{text}".encode())
     return known, dict(sorted(faults.items()))
 
 

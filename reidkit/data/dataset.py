@@ -1,28 +1,17 @@
 """A data set that is ready to train and score on."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
 
-from reidkit.data.images import Images, Splits
+from reidkit.data.contents import examine_files
+from reidkit.data.facts import CUSTOM, DIRECTIONS, PROTOCOLS, SETS, STANDARD
+from reidkit.data.findings import Findings
+from reidkit.data.images import Images, Splits, all_paths
+from reidkit.data.leaks import review_leaks, without_blanks
 from reidkit.errors import ReidkitError
-
-DIRECTIONS = ("visible-to-infrared", "infrared-to-visible")
-STANDARD = ("standard",)
-PROTOCOLS: dict[str, tuple[str, ...]] = {
-    "sysu": ("all-single", "all-multi", "indoor-single", "indoor-multi"),
-    "regdb": DIRECTIONS,
-    "llcm": DIRECTIONS,
-    "market": STANDARD,
-    "occluded-duke": STANDARD,
-    "occluded-reid": STANDARD,
-    "partial-reid": STANDARD,
-    "partial-ilids": STANDARD,
-    "ward": STANDARD,
-    "ward-ir": STANDARD,
-}
-CUSTOM = "custom"  # the name of every CSV set, and of the rules by which those and held-out people are scored
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,7 +42,11 @@ class Dataset:
 
     @property
     def protocols(self) -> tuple[str, ...]:
-        return PROTOCOLS.get(self.rules, STANDARD)
+        """Those scored by default. Where one modality of an own set queries the other, the reverse is among them."""
+        if self.name != CUSTOM or self.is_held_out or not len(self.test):
+            return PROTOCOLS.get(self.rules, (STANDARD,))
+        reverses = zip(DIRECTIONS, (self.test.infrared, ~self.test.infrared), strict=True)
+        return STANDARD, *(name for name, queries in reverses if (self.test.is_query == queries).all())
 
     @property
     def rules(self) -> str:
@@ -76,7 +69,17 @@ class Dataset:
         for number, (train, _) in self.all_splits.items():
             held = np.isin(train.person, train.people[::5])
             splits[number] = train[~held], with_queries(train[held])
-        return replace(self, label=f"{self.label}-held-out", all_splits=splits, is_held_out=True)
+        held_out = replace(self, label=f"{self.label}-held-out", all_splits=splits, is_held_out=True)
+        if root := self.train.root:  # copies among the training images were harmless until now
+            findings = Findings(held_out.label, root)
+            held_out.review_leaks(examine_files(root, all_paths(splits))[0], findings)
+            findings.announce()
+        return held_out
+
+    def review_leaks(self, picture: Mapping[str, str], findings: Findings) -> None:
+        may_have_own = not (self.generated or self.name == CUSTOM or SETS[self.name].has_no_leaks)
+        telling = picture if self.name == CUSTOM else without_blanks(self.all_splits, picture)
+        review_leaks(self.all_splits, telling, findings, may_have_own)
 
 
 def with_queries(test: Images) -> Images:

@@ -1,14 +1,18 @@
-"""The facts about each data set: how to obtain it, its terms, its layout and its published counts."""
+"""The facts about each data set: how to obtain it, its terms, its layout, its protocols and its published counts."""
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from reidkit.data import readers
 from reidkit.data.folders import Entries
 from reidkit.data.images import Splits
 from reidkit.errors import unknown
+
+STANDARD = "standard"
+DIRECTIONS = ("visible-to-infrared", "infrared-to-visible")
+CUSTOM = "custom"  # the name of every CSV set, and of the rules by which those and held-out people are scored
 
 
 @dataclass(frozen=True)
@@ -21,7 +25,19 @@ class Benchmark:
     folder_name: str  # a pattern for what people call the root, which tells apart sets of one layout
     read: Callable[[str, Path], Splits]
     cameras: int  # numbered from 1; 0 where the set has none
-    counts: dict[str, int]  # as published, under the names that `report.count` gives them
+    counts: dict[str, int]  # as published, under the names that `findings.count` gives them
+    protocols: tuple[str, ...] = (STANDARD,)
+    searched: dict[str, int] = field(default_factory=dict)  # by protocol, where galleries draw on fewer images
+    everyone: tuple[int, ...] = ()  # people in training and testing together, where no folder tells the two apart
+    not_people: tuple[int, ...] = ()  # the person numbers of junk and strangers
+    has_no_leaks: bool = False  # known only of a set whose pictures have been examined
+
+    def sizes(self, protocol: str) -> tuple[int, int, int]:
+        """A protocol's queries, the people among them, and the images that a gallery may hold."""
+        names = ["test infrared images", "test people", "test visible images"]
+        names = ["queries", "query people", "gallery images"] if "queries" in self.counts else names
+        queries, people, gallery = (self.counts[name] for name in names[:: -1 if protocol == DIRECTIONS[0] else 1])
+        return queries, people, self.searched.get(protocol, gallery)
 
     def is_root(self, inside: Entries) -> bool:
         return all(any(re.fullmatch(mark, name) for name in inside) for mark in self.marks)
@@ -53,6 +69,8 @@ _WARD = Benchmark(
     read=readers.read_ward,
     cameras=3,
     counts={"training people": 35, "training images": 2391, **_searched(35, 787, 1608)},
+    everyone=(70,),
+    has_no_leaks=True,
 )
 
 SETS = {
@@ -67,6 +85,9 @@ SETS = {
         read=readers.read_sysu,
         cameras=6,
         counts=_two_modalities(train=(395, 22258, 11909), test=(96, 6775, 3803)),
+        protocols=("all-single", "all-multi", "indoor-single", "indoor-multi"),
+        searched={"indoor-single": 2939, "indoor-multi": 2939},
+        everyone=(491, 513),  # 22 people have folders and are in no list
     ),
     "regdb": Benchmark(
         title="RegDB",
@@ -79,6 +100,8 @@ SETS = {
         read=readers.read_regdb,
         cameras=0,
         counts=_two_modalities(train=(206, 2060, 2060), test=(206, 2060, 2060)),
+        protocols=DIRECTIONS,
+        everyone=(412,),
     ),
     "llcm": Benchmark(
         title="LLCM",
@@ -90,6 +113,8 @@ SETS = {
         read=readers.read_llcm,
         cameras=9,
         counts=_two_modalities(train=(713, 16946, 13975), test=(351, 8680, 7166)),
+        protocols=DIRECTIONS,
+        everyone=(1064,),
     ),
     "market": Benchmark(
         title="Market-1501",
@@ -101,6 +126,8 @@ SETS = {
         read=readers.read_market,
         cameras=6,
         counts={"training people": 751, "training images": 12936, **_searched(750, 3368, 19732)},
+        searched={STANDARD: 15913},
+        not_people=(-1, 0),
     ),
     "occluded-duke": Benchmark(
         title="Occluded-DukeMTMC",
@@ -154,6 +181,7 @@ SETS = {
         _WARD, title="WARD with simulated infrared", counts=_two_modalities(train=(35, 1579, 812), test=(35, 1608, 787))
     ),
 }
+PROTOCOLS = {name: facts.protocols for name, facts in SETS.items()}
 WARD_SETS = ("ward", "ward-ir")  # one set of photographs, read in two ways
 
 

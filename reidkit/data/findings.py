@@ -1,15 +1,17 @@
 """What a check of a data set found."""
 
+import warnings
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from reidkit.data.images import Images
+from reidkit.errors import ReidkitError
 
 SHOWN = 20  # problems; a set with a missing folder has thousands
 
 
 @dataclass(repr=False)
-class Report:
+class Findings:
     title: str
     location: Path
     found: dict[str, int] = field(default_factory=dict)
@@ -17,6 +19,13 @@ class Report:
     authority: str = "published"  # where `expected` comes from
     problems: list[str] = field(default_factory=list)  # any of these stops the set from loading
     notes: list[str] = field(default_factory=list)
+
+    def announce(self) -> None:
+        """Raise if there is a problem, and else warn of each note."""
+        if self.problems:
+            raise ReidkitError(str(self))
+        for note in self.notes:
+            warnings.warn(f"{self.location}: {note}", stacklevel=4)
 
     def __repr__(self) -> str:
         lines = [f"{self.title} in {self.location}"]

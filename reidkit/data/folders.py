@@ -1,10 +1,12 @@
 """Looking through folders and list files as people have them: nested, in any case, with stray files."""
 
 import os
-from collections.abc import Callable, Iterable
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
+from typing import NamedTuple
 
-from reidkit.data.naming import is_image, plain_name
+from reidkit.data.naming import CLUTTER, is_image, plain_path
 from reidkit.errors import ReidkitError
 
 MAX_DEPTH = 6
@@ -12,32 +14,75 @@ MAX_FOLDERS = 20_000
 Entries = dict[str, os.DirEntry[str]]
 
 
-def entries(folder: str | Path) -> Entries:
-    """What a folder holds, by lower-case name, without hidden files and macOS's archive debris."""
+class Visit(NamedTuple):
+    folder: Path
+    depth: int
+    inside: list[os.DirEntry[str]]
+    below: list[Path]  # the folders that come next; the walk skips any that is taken out
+    left_out: dict[Path, str]  # the other folders, each with the reason
+
+
+def walk(start: Path) -> Iterator[Visit]:
+    """Each folder from `start` downwards once, nearest first. Links are followed, and hidden folders are not."""
+    seen, waiting = {start.resolve()}, deque([(start, 0)])
+    while waiting:
+        folder, depth = waiting.popleft()
+        visit = Visit(folder, depth, _listing(folder), [], {})
+        for child in (Path(entry) for entry in visit.inside if _is_folder(entry)):
+            if child.name.startswith("."):
+                visit.left_out[child] = "a hidden folder"
+            elif (real := child.resolve()) in seen:
+                visit.left_out[child] = "a link to a folder that is searched"
+            else:
+                seen.add(real)
+                visit.below.append(child)
+        yield visit
+        waiting += [(child, depth + 1) for child in visit.below]
+
+
+def _listing(folder: str | Path) -> list[os.DirEntry[str]]:
+    """Without what operating systems leave behind. Links come last, so that real names win."""
     try:
         with os.scandir(folder) as found:
-            return {e.name.lower(): e for e in found if not e.name.startswith(".") and e.name != "__MACOSX"}
+            kept = [entry for entry in found if entry.name.lower() not in CLUTTER and not entry.name.startswith("._")]
     except OSError as error:
-        raise ReidkitError(f"Cannot list {folder}: {error.strerror}. Check the path and its permissions.") from error
+        raise ReidkitError(
+            f"Cannot list {printable(folder)}: {error.strerror}. Check the path and its permissions."
+        ) from error
+    return sorted(kept, key=lambda entry: (entry.is_symlink(), entry.name))
+
+
+def _is_folder(entry: os.DirEntry[str]) -> bool:
+    try:
+        return entry.is_dir()
+    except OSError:  # a link to itself, or into a folder that may not be read
+        return False
+
+
+def _by_name(inside: list[os.DirEntry[str]]) -> Entries:
+    return {entry.name.lower(): entry for entry in inside if not entry.name.startswith(".")}
+
+
+def entries(folder: str | Path) -> Entries:
+    """What a folder holds, by lower-case name, without hidden files."""
+    return _by_name(_listing(folder))
+
+
+def printable(text: object) -> str:
+    """Bytes of a file's name that are not UTF-8 are spelt out, so that the name can be written and shown."""
+    return os.fsencode(str(text)).decode(errors="backslashreplace")
 
 
 def find_roots(start: Path, is_root: Callable[[Entries], bool]) -> list[Path]:
     """The outermost folders, from `start` downwards, whose entries satisfy `is_root`."""
-    roots, seen, level = [], {start.resolve()}, [start]
-    for _ in range(MAX_DEPTH + 1):
-        below = []
-        for folder in level:
-            inside = entries(folder) if folder == start or os.access(folder, os.R_OK | os.X_OK) else {}
-            if is_root(inside):
-                roots.append(folder)
-                continue
-            for child in sorted(Path(entry) for entry in inside.values() if entry.is_dir()):
-                if (real := child.resolve()) not in seen:
-                    seen.add(real)
-                    below.append(child)
-            if len(seen) > MAX_FOLDERS:
-                raise ReidkitError(f"{start} holds over {MAX_FOLDERS:,} folders. Name one nearer to the data set.")
-        level = below
+    roots, count = [], 0
+    for visit in walk(start):
+        if found := is_root(_by_name(visit.inside)):
+            roots.append(visit.folder)
+        deeper = not found and visit.depth < MAX_DEPTH
+        visit.below[:] = [child for child in visit.below if deeper and os.access(child, os.R_OK | os.X_OK)]
+        if (count := count + len(visit.below)) > MAX_FOLDERS:
+            raise ReidkitError(f"{start} holds over {MAX_FOLDERS:,} folders. Name one nearer to the data set.")
     return roots
 
 
@@ -56,19 +101,13 @@ def locate(root: Path, *spellings: str) -> Path:
 
 def images_in(root: Path, folder: str | Path, depth: int = 0) -> list[str]:
     """The images in `folder` and down to `depth` levels below it, relative to `root`."""
-    prefix = "".join(f"{part}/" for part in Path(folder).relative_to(root).parts)
     paths = []
-    for entry in entries(folder).values():
-        if entry.is_dir():
-            paths += images_in(root, entry.path, depth - 1) if depth else []
-        elif is_image(entry.name):
-            paths.append(prefix + entry.name)
+    for visit in walk(Path(folder)):
+        prefix = "".join(f"{part}/" for part in visit.folder.relative_to(root).parts)
+        paths += [prefix + e.name for e in _by_name(visit.inside).values() if not _is_folder(e) and is_image(e.name)]
+        if visit.depth == depth:
+            visit.below.clear()
     return paths
-
-
-def plain_path(path: str) -> str:
-    """The same for a listed path and for its file, whatever their case and extension."""
-    return f"{path.rpartition('/')[0].lower()}/{plain_name(path)}"
 
 
 def by_plain_path(paths: Iterable[str]) -> dict[str, str]:
@@ -91,9 +130,10 @@ def listed_people(file: Path) -> set[int]:
 
 
 def read_text(file: Path) -> str:
+    """Text as editors and spreadsheets save it: UTF-8, UTF-16 or Windows-1252."""
+    from bs4 import UnicodeDammit
+
     try:
-        return file.read_text(encoding="utf-8-sig")
+        return UnicodeDammit(file.read_bytes(), user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
     except OSError as error:
         raise ReidkitError(f"Cannot read {file}: {error.strerror}. Check the path and its permissions.") from error
-    except UnicodeDecodeError as error:
-        raise ReidkitError(f"{file} is not UTF-8 text. Save it as UTF-8 (in a spreadsheet, 'CSV UTF-8').") from error

@@ -41,3 +41,8 @@ class Images:
 
 
 Splits = dict[int, tuple[Images, Images]]  # split number -> training images, test images
+
+
+def all_paths(splits: Splits) -> list[str]:
+    """Each path of any split, once."""
+    return list({path: None for halves in splits.values() for images in halves for path in images.paths.tolist()})

@@ -1,7 +1,6 @@
 """From a name to a checked data set: the user's copy, a download, or generated people."""
 
 import shutil
-import warnings
 from collections.abc import Callable
 from pathlib import Path
 
@@ -13,7 +12,7 @@ from reidkit.data import ward
 from reidkit.data.checking import GENERATED, examine_folder, population
 from reidkit.data.dataset import Dataset
 from reidkit.data.facts import SETS, WARD_SETS, benchmark, how_to_obtain
-from reidkit.data.findings import Report
+from reidkit.data.findings import Findings
 from reidkit.data.images import Images
 from reidkit.data.own_sets import examine_csv
 from reidkit.data.readers import REGDB_SPLITS
@@ -30,7 +29,7 @@ def load_data(name: str | Path, path: str | Path | None = None, *, scale: str = 
     and for the other sets generated people stand in, except at `paper` scale. "generated-sysu" asks for them by name.
     """
     name, scale = _checked_name(name), checked_scale(scale)
-    if path or _is_csv(name):
+    if path or is_own_set(name):
         return _sound(*_examine(name, path, afresh=False))
     real = name.removeprefix(GENERATED)
     if name == real and (scale != "smoke" or name in WARD_SETS) and (configured := location(name)):
@@ -42,10 +41,10 @@ def load_data(name: str | Path, path: str | Path | None = None, *, scale: str = 
     return _from_cache(real, lambda: synthetic.generated_root(real, scale))
 
 
-def check(name: str | Path, path: str | Path | None = None) -> Report:
+def check(name: str | Path, path: str | Path | None = None) -> Findings:
     """Find the set, decode every image and compare the counts with the published ones. See `.problems`."""
     name = _checked_name(name)
-    if not (path or _is_csv(name) or (path := location(name))):
+    if not (path or is_own_set(name) or (path := location(name))):
         raise ReidkitError(f"Give the folder of {name} to check, or set it under [data] in reidkit.toml.")
     return _examine(name, path, afresh=True)[1]
 
@@ -76,28 +75,29 @@ def outline(name: str) -> Dataset:
     return Dataset(name, name, False, population(name), splits)
 
 
-def _is_csv(name: str) -> bool:
-    return name.lower().endswith(".csv")
+def is_own_set(name: str) -> bool:
+    """Whether this names a list of images, under any of the endings that spreadsheets give one."""
+    return name.lower().endswith((".csv", ".tsv", ".txt"))
 
 
 def _checked_name(name: str | Path) -> str:
-    if str(name) not in NAMES and not _is_csv(str(name)):
-        raise ReidkitError(f"{unknown('data set', str(name), NAMES)} A set of your own is the path of a .csv file.")
+    if str(name) not in NAMES and not is_own_set(str(name)):
+        raise ReidkitError(
+            f"{unknown('data set', str(name), NAMES)} A set of your own is the path of a .csv, .tsv or .txt file."
+        )
     return str(name)
 
 
-def _examine(name: str, path: str | Path | None, afresh: bool) -> tuple[Dataset | None, Report]:
+def _examine(name: str, path: str | Path | None, afresh: bool) -> tuple[Dataset | None, Findings]:
     given = Path(path or name).expanduser().absolute()
-    if _is_csv(name):
+    if is_own_set(name):
         return examine_csv(Path(name).expanduser().absolute(), given if path else given.parent, afresh)
     return examine_folder(name, given, afresh)
 
 
-def _sound(dataset: Dataset | None, report: Report) -> Dataset:
-    if dataset is None:
-        raise ReidkitError(str(report))
-    for note in report.notes:
-        warnings.warn(f"{report.location}: {note}", stacklevel=3)
+def _sound(dataset: Dataset | None, findings: Findings) -> Dataset:
+    findings.announce()
+    assert dataset is not None
     return dataset
 
 

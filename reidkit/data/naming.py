@@ -3,6 +3,7 @@
 import os
 import posixpath
 import re
+import unicodedata
 from collections.abc import Iterable
 from typing import Any
 
@@ -12,7 +13,7 @@ from reidkit.data.images import Images
 from reidkit.errors import ReidkitError, unknown
 
 _EXTENSIONS = re.compile(r"(\.(jpe?g|png|bmp|tiff?|webp))+$")
-_CLUTTER_FOLDERS = {"__macosx", ".ipynb_checkpoints"}
+CLUTTER = {"thumbs.db", "desktop.ini", ".ds_store", "__macosx", ".ipynb_checkpoints"}
 _QUERY_FOLDERS = {"query", "probe", "occluded_body_images", "partial_body_images", "partial_ilids_probe_nocrop"}
 
 _PERSON = r"(?P<person>-1|[0-9]{1,9})"
@@ -37,19 +38,20 @@ _ENDINGS = {
 _INFRARED_CAMERAS = {"sysu": (3, 6), "ward-ir": (3,)}
 
 
-def _tidy(path: str | os.PathLike[str]) -> str:
-    return posixpath.normpath(os.fspath(path).lower().replace("\\", "/"))
+def loose_path(path: str | os.PathLike[str]) -> str:
+    """The path whatever its case, its kind of slash, and the way that its accents are stored."""
+    return posixpath.normpath(unicodedata.normalize("NFC", os.fspath(path)).lower().replace("\\", "/"))
 
 
 def is_image(path: str | os.PathLike[str]) -> bool:
     """False for other kinds of file, and for the hidden copies that macOS and Jupyter leave among images."""
-    *folders, name = _tidy(path).split("/")
-    return bool(_EXTENSIONS.search(name)) and not name.startswith(".") and _CLUTTER_FOLDERS.isdisjoint(folders)
+    *folders, name = loose_path(path).split("/")
+    return bool(_EXTENSIONS.search(name)) and not name.startswith(".") and CLUTTER.isdisjoint(folders)
 
 
 def plain_path(path: str) -> str:
-    """The path without what varies from one copy of a set to the next: case, kind of slash and extension."""
-    return _EXTENSIONS.sub("", _tidy(path))
+    """The loose path without its extension, which also varies from one copy of a set to the next."""
+    return _EXTENSIONS.sub("", loose_path(path))
 
 
 def plain_name(path: str) -> str:
@@ -60,7 +62,7 @@ def parse_paths(name: str, paths: Iterable[Any]) -> Images:
     """Label the images of set `name`, in the order given. Only a path's end is read, so no prefix can mislead."""
     if name not in _ENDINGS:
         raise unknown("data set", name, _ENDINGS)
-    texts = _as_text(paths)
+    texts = as_text(paths)
     seen: dict[str, str] = {}
     labels = []
     for text in texts:
@@ -94,7 +96,7 @@ def _ending(name: str, path: str) -> re.Match[str]:
     return found
 
 
-def _as_text(paths: Iterable[Any]) -> list[str]:
+def as_text(paths: Iterable[Any]) -> list[str]:
     if isinstance(paths, str | bytes):
         raise ReidkitError(f"Expected a list of paths, one for each image, but found the single text {paths[:80]!r}.")
     try:

@@ -8,38 +8,42 @@ from pathlib import Path
 
 import numpy as np
 
-from reidkit.data.contents import digest, file_digests, unreadable
-from reidkit.data.dataset import CUSTOM, Dataset, with_queries
-from reidkit.data.findings import Report, count, some
+from reidkit.data.contents import digest, examine_files
+from reidkit.data.dataset import Dataset, with_queries
+from reidkit.data.facts import CUSTOM
+from reidkit.data.findings import Findings, count, some
 from reidkit.data.images import Images
+from reidkit.data.leaks import find_leaks
 from reidkit.data.spreadsheet import Row, number, read_rows
 from reidkit.errors import ReidkitError
 from reidkit.files import digest_of
 
 
-def examine_csv(file: Path, root: Path, afresh: bool) -> tuple[Dataset | None, Report]:
-    """The set, if it is sound, and the report. Relative paths start at `root`."""
-    report = Report("Your own set", file)
+def examine_csv(file: Path, root: Path, afresh: bool) -> tuple[Dataset | None, Findings]:
+    """The set, if it is sound, and the findings. Relative paths start at `root`."""
+    findings = Findings("Your own set", file)
     try:
-        rows, report.problems = read_rows(file)
+        rows, findings.problems = read_rows(file)
     except ReidkitError as error:
-        report.problems.append(str(error))
-        return None, report
-    faults = unreadable(root, [row.path for row in rows], afresh)
-    report.problems += _contradictions(rows, root)
-    report.problems += [f"Line {row.line}: {faults[row.path]}" for row in rows if row.path in faults]
-    if report.problems:
-        return None, report
+        findings.problems.append(str(error))
+        return None, findings
+    picture, faults = examine_files(root, [row.path for row in rows], afresh)
+    findings.problems += _contradictions(rows, root)
+    findings.problems += [f"Line {row.line}: {faults[row.path]}" for row in rows if row.path in faults]
+    if findings.problems:
+        return None, findings
 
     rows = rows if rows[0].split else _split_by_person(rows)
     train = _images([row for row in rows if row.split == "train"], root)
     test = _images([row for row in rows if row.split != "train"], root)
     test = with_queries(test) if any(row.split == "test" for row in rows) else test
-    report.found = count(train, test)
-    report.problems += _unfit_for_training(rows, root)
-    _review_queries(test, rows, report)
+    findings.found = count(train, test)
+    findings.problems += _unfit_for_training(rows)
+    _review_copies(train, test, rows, picture, findings)
+    if len(test):
+        _review_queries(test, rows, findings)
     if lone := [camera[0] for camera in _groups(rows, lambda row: number(row.camera)) if len(camera) == 1]:
-        report.notes.append(
+        findings.notes.append(
             f"{_lines(lone)}: no other row has camera {some([r.camera for r in lone])}. Is it mistyped?"
         )
 
@@ -47,7 +51,7 @@ def examine_csv(file: Path, root: Path, afresh: bool) -> tuple[Dataset | None, R
     # All CSV sets are one population: neither renaming nor moving a file can hide whom a model has seen.
     version = digest_of([digest(train), digest(test), test.camera.tolist(), test.is_query.tolist()])[:6]
     label = "-".join([*re.findall(r"[^\W_]+", file.stem.lower()[:40]), version])
-    return None if report.problems else Dataset(CUSTOM, label, False, CUSTOM, {1: (train, test)}), report
+    return None if findings.problems else Dataset(CUSTOM, label, False, CUSTOM, {1: (train, test)}), findings
 
 
 def _groups(rows: list[Row], key: Callable[[Row], Hashable]) -> list[list[Row]]:
@@ -100,7 +104,7 @@ def _images(rows: list[Row], root: Path) -> Images:
     ).ordered()
 
 
-def _unfit_for_training(rows: list[Row], root: Path) -> Iterator[str]:
+def _unfit_for_training(rows: list[Row]) -> Iterator[str]:
     training = [row for row in rows if row.split == "train"]
     modalities = {row.infrared for row in training}
     for person in _groups(training, lambda row: row.person):
@@ -110,18 +114,23 @@ def _unfit_for_training(rows: list[Row], root: Path) -> Iterator[str]:
                 f"{'visible' if person[0].infrared else 'infrared'} image, and a batch takes both modalities of each "
                 "person. Add some, or delete these rows."
             )
-    paths = [row.path for row in rows]
-    content = dict(zip(paths, file_digests(root, paths), strict=True))
-    for copies in _groups(rows, lambda row: content[row.path]):
-        if len(sides := _groups(copies, lambda row: row.split == "train")) > 1:
-            yield f"{_lines([side[0] for side in sides])}: one picture is in both training and testing. Delete a copy."
 
 
-def _review_queries(test: Images, rows: list[Row], report: Report) -> None:
+def _review_copies(train: Images, test: Images, rows: list[Row], picture: dict[str, str], findings: Findings) -> None:
+    row_of = {row.path: row for row in rows}
+    for leak in find_leaks(train, test, picture):
+        lines = _lines([row_of[leak.path], row_of[leak.copy]])
+        findings.problems.append(f"{lines}: one picture is {leak.roles}. Delete a copy.")
+    testing = _groups([row for row in rows if row.split != "train"], lambda row: picture[row.path])
+    if twice := [row for copies in testing if len({row.person for row in copies}) > 1 for row in copies]:
+        findings.notes.append(f"{_lines(twice)}: one picture is filed under several people. Is a label wrong?")
+
+
+def _review_queries(test: Images, rows: list[Row], findings: Findings) -> None:
     """Say how many queries have no true match to find. That is a problem if it is all of them, and else a note."""
     queries, gallery = test[test.is_query], test[~test.is_query]
     if len(test.people) < 2 or not len(queries):
-        report.problems.append(
+        findings.problems.append(
             f"Testing needs queries and at least 2 people, but the split gives {len(queries):,} queries and "
             f"{len(test.people)} people. Mark more people as test, or as query and gallery."
         )
@@ -138,7 +147,7 @@ def _review_queries(test: Images, rows: list[Row], report: Report) -> None:
             "whose matches are all from the query's own camera, and so do not count": len(dropped) - absent,
         }
         advice = " One camera is named for everything: name each sensor or session apart." * (len({*test.camera}) == 1)
-        (report.problems if len(dropped) == len(queries) else report.notes).append(
+        (findings.problems if len(dropped) == len(queries) else findings.notes).append(
             f"{_lines(dropped)}: {len(dropped):,} of {len(queries):,} queries would be dropped from the scores: "
             f"{'; '.join(f'{n:,} {reason}' for reason, n in why.items() if n)}.{advice}"
         )

@@ -3,11 +3,13 @@
 import math
 import shutil
 from pathlib import Path
+from threading import Lock
+from typing import BinaryIO
 
 import numpy as np
 
 from reidkit.config import cache_folder
-from reidkit.data.contents import decoder_version, file_digests, in_threads, stamp
+from reidkit.data.contents import MOVE_THE_CACHE, decoder_version, in_threads, known_files, stamp
 from reidkit.data.decoding import prepare
 from reidkit.data.images import Images
 from reidkit.errors import ReidkitError
@@ -27,29 +29,27 @@ def pixels(images: Images, size: tuple[int, int]) -> np.ndarray:
     if len(images) > FEW:
         return _cached(images.root, paths, red_only, size)
     array = np.empty((len(images), *size, 3), np.uint8)
-    _decode_into(array, images.root, paths, red_only)
+    for row, path in enumerate(paths):
+        array[row] = prepare(images.root / path, size, red_only[row])
     return array
 
 
 def _cached(root: Path, paths: list[str], red_only: list[bool], size: tuple[int, int]) -> np.ndarray:
     shape = (len(paths), int(size[0]), int(size[1]), 3)
-    key = digest_of([file_digests(root, paths), red_only, shape, decoder_version()])[:32]
+    key = digest_of([[entry.sha256 for entry in known_files(root, paths)], red_only, shape, decoder_version()])[:32]
     file = cache_folder() / "pixels" / f"{key}.npy"
     receipt = file.with_suffix(".stamp")  # the array's stamp as written: any later change to the file shows
     with lock(file.with_suffix(".lock")):
         if not (file.exists() and receipt.exists() and receipt.read_bytes() == stamp(file.stat()).encode()):
             _make_room(file, math.prod(shape))
-            with atomic(file) as scratch:
-                array = np.lib.format.open_memmap(scratch, "w+", np.uint8, shape)
-                _decode_into(array, root, paths, red_only)
-                array.flush()
-                del array  # Windows cannot rename a mapped file
+            with atomic(file, MOVE_THE_CACHE) as scratch, scratch.open("wb") as stream:
+                _write_array(stream, shape, root, paths, red_only)
             write_text(receipt, stamp(file.stat()))
         return np.load(file, mmap_mode="c")
 
 
 def _make_room(file: Path, needed: int) -> None:
-    """Clear what a killed process left, then check the space: a full disk under a memory map is a crash."""
+    """Clear what a killed process left, then check the space, so as not to fail after minutes of decoding."""
     for leftover in file.parent.glob(f"*{file.name}"):
         leftover.unlink()
     if (free := shutil.disk_usage(file.parent).free) < needed:
@@ -59,8 +59,15 @@ def _make_room(file: Path, needed: int) -> None:
         )
 
 
-def _decode_into(array: np.ndarray, root: Path, paths: list[str], red_only: list[bool]) -> None:
-    def decode(row: int) -> None:
-        array[row] = prepare(root / paths[row], (array.shape[1], array.shape[2]), red_only[row])
+def _write_array(stream: BinaryIO, shape: tuple[int, ...], root: Path, paths: list[str], red_only: list[bool]) -> None:
+    """By plain writes, which fail with an error. Under a memory map, reaching a quota kills the process."""
+    np.lib.format.write_array_header_1_0(stream, {"descr": "|u1", "fortran_order": False, "shape": shape})
+    start, writing = stream.tell(), Lock()
 
-    in_threads(decode, range(len(paths)), "Resizing images")
+    def write(row: int) -> None:
+        content = prepare(root / paths[row], (shape[1], shape[2]), red_only[row]).tobytes()
+        with writing:
+            stream.seek(start + row * len(content))
+            stream.write(content)
+
+    in_threads(write, range(len(paths)), "Resizing images")

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
-from reidkit.data.folders import by_plain_path, entries, images_in, listed_paths, listed_people, locate, plain_path
+from reidkit.data.folders import by_plain_path, entries, images_in, listed_paths, listed_people, locate
 from reidkit.data.images import Images, Splits
-from reidkit.data.naming import parse_paths
+from reidkit.data.naming import parse_paths, plain_path
 
 REGDB_SPLITS = range(1, 11)
 

@@ -5,7 +5,6 @@ import re
 import shutil
 import tempfile
 import zipfile
-import zlib
 from pathlib import Path
 
 from reidkit.config import cache_folder
@@ -27,7 +26,7 @@ def downloaded_root() -> Path:
             try:
                 with tempfile.TemporaryDirectory(dir=root.parent) as scratch:
                     _fetch(Path(scratch)).rename(root)
-            except (OSError, ValueError, zipfile.BadZipFile, zlib.error) as error:
+            except Exception as error:  # a broken transfer or archive raises errors of many kinds
                 raise ReidkitError(
                     f"Could not download WARD from {ARCHIVE_URL}: {error}\nTry again, or fetch that archive yourself, "
                     "unpack it and pass its folder, as in --data ward-ir=PATH."
@@ -45,7 +44,7 @@ def _fetch(scratch: Path) -> Path:
 
     archive, folder, digests = scratch / "repository.zip", scratch / "WARD", {}
     pooch.get_logger().info("Downloading WARD (100 MB or more, once) from %s", ARCHIVE_URL)
-    pooch.HTTPDownloader(chunk_size=2**20)(ARCHIVE_URL, str(archive), None)
+    pooch.HTTPDownloader(chunk_size=2**20, timeout=60)(ARCHIVE_URL, str(archive), None)
     folder.mkdir()
     with zipfile.ZipFile(archive) as members:
         for found in filter(None, map(_PHOTOGRAPH.fullmatch, members.namelist())):

@@ -56,5 +56,5 @@ def _repeated_rows(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     _, kind, counts = np.unique(rows.max(axis=1), return_inverse=True, return_counts=True)
     suspects = np.flatnonzero(counts[kind] > 1)
     first: dict[int, int] = {}
-    originals = np.array([first.setdefault(hash((rows[row] + 0).tobytes()), row) for row in suspects], int)
-    return suspects[originals != suspects], originals[originals != suspects]
+    originals = np.array([first.setdefault(hash((rows[row] + 0).tobytes()), row) for row in suspects.tolist()])
+    return suspects[originals != suspects], originals[originals != suspects].astype(int)

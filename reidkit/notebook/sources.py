@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from reidkit.data import NAMES
+from reidkit.data import NAMES, is_own_set
 from reidkit.errors import ReidkitError, unknown
 
 PAPERS_SETS = ("sysu", "regdb", "market", "occluded-duke", "occluded-reid", "partial-reid", "partial-ilids")
@@ -14,7 +14,7 @@ def parse_entries(entries: Iterable[str]) -> dict[str, str | None]:
     for entry in entries:
         name, equals, path = entry.partition("=")
         if name not in NAMES:
-            if not entry.lower().endswith(".csv"):
+            if not is_own_set(entry):
                 raise unknown("data set", name, NAMES)
             name, equals, path = entry, "", ""
         if name in sources or (equals and not path):

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from reidkit.data import Dataset, picture_digests
-from reidkit.data.dataset import CUSTOM
+from reidkit.data.facts import CUSTOM
 from reidkit.errors import ReidkitError
 from reidkit.experiment.variant import in_words, values_of
 from reidkit.runs.embedding import embed

@@ -86,7 +86,7 @@ def _download_permutations() -> Path:
 
     try:
         return Path(pooch.retrieve(PERMUTATIONS_URL, PERMUTATIONS_SHA256, "rand_perm_cam.mat", cache_folder()))
-    except (OSError, ValueError) as error:
+    except Exception as error:  # a broken transfer raises errors of many kinds
         raise ReidkitError(
             f"Could not download an intact {PERMUTATIONS_URL} ({error}). "
             "Fetch it another way and give its path as permutations."

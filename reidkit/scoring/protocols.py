@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from reidkit.data.dataset import DIRECTIONS, PROTOCOLS, STANDARD, Dataset
+from reidkit.data.dataset import Dataset
+from reidkit.data.facts import DIRECTIONS, PROTOCOLS, STANDARD
 from reidkit.data.images import Images
 from reidkit.data.naming import plain_name
 from reidkit.errors import ReidkitError, unknown
@@ -70,8 +71,8 @@ def build_protocol(
     draw: str = "community",
     permutations: str | os.PathLike[str] | None = None,
 ) -> Protocol:
-    """Apply a protocol of set `name` to its test images. A name outside PROTOCOLS has the "standard" protocol."""
-    if protocol not in (known := PROTOCOLS.get(name, STANDARD)):
+    """Apply a protocol of set `name` to its test images. Any other name has "standard" and both directions."""
+    if protocol not in (known := PROTOCOLS.get(name, (STANDARD, *DIRECTIONS))):
         raise unknown(f"{name} protocol", protocol, known)
     _check_draw(name, draw, permutations)
 
@@ -113,7 +114,16 @@ def trials_of(
     permutations: str | os.PathLike[str] | None = None,
 ) -> Protocol:
     """The queries and galleries of a protocol (by default the set's first), as row numbers into `dataset.test`."""
+    check_test_part(dataset)
     return build_protocol(dataset.rules, dataset.test, protocol or dataset.protocols[0], draw, permutations)
+
+
+def check_test_part(dataset: Dataset) -> None:
+    if not len(dataset.test):
+        raise ReidkitError(
+            f"{dataset.label} has no test images. Score on another set, as in rk.evaluate(runs, data=other), "
+            "or train on its .held_out()."
+        )
 
 
 def _check_draw(name: str, draw: str, permutations: str | os.PathLike[str] | None) -> None:

@@ -8,12 +8,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from reidkit.data.images import Images
+from reidkit.data import Dataset, Images, is_own_set, load_data
+from reidkit.data.facts import CUSTOM, PROTOCOLS, STANDARD
 from reidkit.data.naming import parse_paths
 from reidkit.errors import ReidkitError, unknown
 from reidkit.metrics import Outcomes, cosine_chunks, rank_queries, reranked_distances, tie_safe_type, unit_rows
 from reidkit.scoring.completeness import departure
-from reidkit.scoring.protocols import PROTOCOLS, Protocol, build_protocol
+from reidkit.scoring.own_paths import named_images
+from reidkit.scoring.protocols import Protocol, build_protocol, check_test_part
 
 Scores = dict[str, Any]
 RANK_BY = ("cosine", "dot")
@@ -23,30 +25,41 @@ DOT_RANGE = (1e-15, 1e15)  # of a row's largest value, for its dot products to f
 def score(
     features: ArrayLike,
     paths: Iterable[Any],
-    dataset: str,
+    dataset: str | Path | Dataset,
     protocol: str | None = None,
     draw: str = "community",
     permutations: str | os.PathLike[str] | None = None,
     rerank: bool = False,
     rank_by: str = "cosine",
 ) -> Scores:
-    """Score (N, D) features of a set's test images, ranked by "cosine" or "dot" product. N paths give the labels.
+    """Score (N, D) features of a set's test images, ranked by "cosine" or "dot" product. Row i shows `paths[i]`.
 
-    `protocol` may be left out where the set has only one. To the result of `score_protocol` this adds `complete`,
-    true only if the images have the benchmark's counts, and `note`, which otherwise says how they differ.
+    `dataset` is a benchmark's name, whose paths supply every label, or an own set's file, or a loaded set. `protocol`
+    may be left out where there is a standard one. To the result of `score_protocol` this adds `data`, the set's
+    label; `complete`, true only if the images have the set's counts; and `note`, which otherwise says how they differ.
     """
-    images = parse_paths(dataset, paths)
+    if not isinstance(dataset, Dataset) and is_own_set(str(dataset)):
+        dataset = load_data(dataset)
+    if isinstance(dataset, Dataset):
+        check_test_part(dataset)
+        name, label, images, whole = dataset.rules, dataset.label, named_images(dataset, paths), len(dataset.test)
+    else:
+        name, label, images, whole = str(dataset), str(dataset), parse_paths(str(dataset), paths), 0
     features = _checked(features, images)
     if len(features) > 1 and (features.min(axis=0) == features.max(axis=0)).all():
         raise ReidkitError("Every image has the same features, so nothing can be ranked. Has the model collapsed?")
-    if protocol is None and len(PROTOCOLS[dataset]) > 1:
-        raise ReidkitError(f"Name one of the protocols of {dataset}: {', '.join(PROTOCOLS[dataset])}.")
-    rules = build_protocol(dataset, images, protocol or "standard", draw, permutations)
-    difference = departure(rules)
-    note = f"Not the {dataset} benchmark: {difference}. Do not compare these scores with published ones."
+    if protocol is None and len(PROTOCOLS.get(name, ())) > 1:
+        raise ReidkitError(f"Name one of the protocols of {name}: {', '.join(PROTOCOLS[name])}.")
+    rules = build_protocol(name, images, protocol or STANDARD, draw, permutations)
+    note = ""
+    if name == CUSTOM and len(images) < whole:
+        note = f"Not the whole of {label}: these are {len(images):,} of its {whole:,} test images."
+    elif name != CUSTOM and (difference := departure(rules)):
+        note = f"Not the {name} benchmark: {difference}. Do not compare these scores with published ones."
     return {
-        "complete": not difference,
-        "note": note if difference else "",
+        "data": label,
+        "complete": not note,
+        "note": note,
         **score_protocol(features, images, rules, rerank, rank_by),
     }
 

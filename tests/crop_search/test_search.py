@@ -11,9 +11,9 @@ from PIL import Image
 
 import reidkit as rk
 from reidkit.crop_search import nearest, sheets
-from reidkit.crop_search.crops import Crops
 from reidkit.crop_search.pairs import Pairs
 from reidkit.data import prepare
+from reidkit.data.crops import Crops
 from reidkit.metrics import unit_rows
 from reidkit.scoring.embedding import embed_pixels
 

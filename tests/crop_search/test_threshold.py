@@ -6,22 +6,22 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import reidkit as rk
-from reidkit.crop_search.crops import list_crops
 from reidkit.crop_search.pairs import read_pairs
 from reidkit.crop_search.threshold import Threshold, place
+from reidkit.data.crops import list_crops
 
-CLEAN = "query,match,same\nq0.png,g0.png,yes\nq0.png,g1.png,no\nq1.png,door/g5.png,no\n"
+CLEAN = "query,match,same\nq0.png,g2.png,yes\nq0.png,g1.png,no\nq1.png,door/g5.png,no\n"
 
 
 @pytest.fixture
 def read(folders, crop):
-    crop(folders / "gallery/door/g5.png")
+    crop(folders / "gallery/door/g5.png", 5)
 
     def pairs_of(text):
         (folders / "pairs.csv").write_text(text, encoding="utf-8", newline="")
         sides = [list_crops(folders / side, side, {}) for side in ("query", "gallery")]
         pairs = read_pairs(folders / "pairs.csv", *sides)
-        return [(sides[0].names[q], sides[1].names[g], bool(same)) for q, g, same in zip(*pairs, strict=True)]
+        return [(sides[0].names[q], sides[1].names[g], bool(same)) for q, g, same in zip(*pairs[:3], strict=True)]
 
     return pairs_of
 
@@ -36,10 +36,11 @@ def read(folders, crop):
         CLEAN.replace("door/", "").replace("q0", "'q0"),
         CLEAN.replace("q0", "query/q0").replace(",g", ",./gallery/g"),
         CLEAN + CLEAN,
+        CLEAN + "q1.png,g0.png,no",  # copies of g1 and q0
     ],
 )
 def test_pairs_as_people_save_them(read, text):
-    assert read(text) == [("q0.png", "g0.png", True), ("q0.png", "g1.png", False), ("q1.png", "door/g5.png", False)]
+    assert read(text) == [("q0.png", "g2.png", True), ("q0.png", "g1.png", False), ("q1.png", "door/g5.png", False)]
 
 
 @pytest.mark.parametrize(
@@ -49,7 +50,8 @@ def test_pairs_as_people_save_them(read, text):
         (CLEAN + "q1.png,g9.png,no", "Line 5: the gallery folder has no picture 'g9.png'"),
         (CLEAN + "q1.png,g2.png,", "Line 5: no same"),
         (CLEAN + "q1.png,g2.png,maybe", "Line 5: same is 'maybe'"),
-        (CLEAN + "q0.png,g0.png,no", "Line 5: line 2 gives the opposite answer"),
+        (CLEAN + "q0.png,g2.png,no", "Line 5: line 2 gives the opposite answer"),
+        (CLEAN + "q1.png,g1.png,no", "Line 5: both files hold one picture"),
         (CLEAN.replace("same", "same,note").replace("yes", 'yes,"sure'), "Line 2: a quote opens"),
     ],
 )
@@ -86,6 +88,14 @@ def test_too_few_pairs_are_refused_before_the_embedding(search, folders, no_embe
         search(pairs=folders / "pairs.csv")
 
 
+def test_pictures_that_the_run_trained_on_cannot_set_its_threshold(search, run, folders, no_embedding):
+    train = run.experiment.data.train
+    rk.data.read_image(train.root / train.paths[0]).save(folders / "gallery/seen.png")
+    (folders / "pairs.csv").write_text("query,match,same\nq0.png,seen.png,no\nq0.png,g1.png,no")
+    with pytest.raises(rk.ReidkitError, match="trained on 1 of the pictures"):
+        search(pairs=folders / "pairs.csv", false_match_rate=0.5)
+
+
 def test_a_stranger_gets_no_match(search, folders, crop):
     crop(folders / "query/stranger.png", 77)
     rows = [f"stranger.png,g{n}.png,no" for n in range(5)] + ["q0.png,g0.png,yes"]
@@ -96,4 +106,5 @@ def test_a_stranger_gets_no_match(search, folders, crop):
     assert best["answer"].tolist() == ["match", "match", "no match"]
     assert result.unmatched == ["stranger.png"] and "No match for 1 of 3 queries" in str(result)
     assert result.csv.read_text().splitlines()[0] == "query,rank,match,similarity,answer"
-    assert json.loads((folders / "out/search.json").read_text())["threshold"]["true_matches"] == 1
+    assert json.loads((folders / "out/search.json").read_text())["threshold"]["copies"] == 1
+    assert result.threshold.true_matches == 0 and "Not counted: 1 that pair a picture" in str(result)

@@ -1,3 +1,4 @@
+import errno
 import os
 import shutil
 import subprocess
@@ -47,7 +48,7 @@ def test_pixels_are_those_of_each_row_at_each_size(root):
 
 def test_ten_splits_are_read_checked_and_resized_once(root, monkeypatch):
     monkeypatch.setattr(contents, "CLOCK_TICK_NS", 0)
-    read, decoded = calls(monkeypatch, contents, "_read"), calls(monkeypatch, decoding, "read_image")
+    read, decoded = calls(monkeypatch, contents, "_read"), calls(monkeypatch, decoding, "decode")
     for split in range(1, 11):
         data = load_data("regdb", root).with_split(split)
         digest(data.train), pixels(data.train, SIZE), pixels(data.test, SIZE)
@@ -115,6 +116,30 @@ def test_writing_to_the_pixels_leaves_the_cache_alone(root):
 def test_a_full_disk_is_reported_before_decoding(root, monkeypatch):
     monkeypatch.setattr(pixel_cache.shutil, "disk_usage", lambda folder: SimpleNamespace(free=10))
     with pytest.raises(ReidkitError, match="REIDKIT_CACHE"):
+        pixels(load_data("regdb", root).train, SIZE)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="limits the size of files")
+def test_a_quota_reached_while_resizing_is_reported(root, cache):
+    import resource
+
+    train, limits = load_data("regdb", root).train, resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (10**6, limits[1]))
+    try:
+        with pytest.raises(ReidkitError, match="has a quota, set REIDKIT_CACHE"):
+            pixels(train, (256, 128))
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert not list(cache.glob("pixels/*.npy"))
+
+
+@pytest.mark.parametrize("code", [errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP])
+def test_a_mount_without_flock_is_reported(root, monkeypatch, code):
+    def refuse(*_):
+        raise OSError(code, os.strerror(code))
+
+    monkeypatch.setattr(pytest.importorskip("fcntl"), "flock", refuse)
+    with pytest.raises(ReidkitError, match="support flock"):
         pixels(load_data("regdb", root).train, SIZE)
 
 

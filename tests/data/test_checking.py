@@ -72,7 +72,7 @@ def test_people_on_both_sides_are_named(tree):
     assert f"both trains and tests on person {person}." in refusal("sysu", root)
 
 
-@pytest.mark.parametrize(("content", "message"), [(b"1,2,x", "has 'x'"), ("1,2".encode("utf-16"), "not UTF-8")])
+@pytest.mark.parametrize(("content", "message"), [(b"1,2,x", "has 'x'"), (b"1,2,\xe9", "has 'é'")])
 def test_a_garbled_list_is_named(tree, content, message):
     root = tree("sysu")
     (root / "exp/test_id.txt").write_bytes(content)

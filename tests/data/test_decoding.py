@@ -1,8 +1,12 @@
+import struct
+import zlib
+
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, ImageFile
 
-from reidkit.data import prepare, read_image
+from reidkit.data import as_pixels, prepare, read_image
+from reidkit.data.decoding import decode
 from reidkit.errors import ReidkitError
 
 COLOURS = np.random.default_rng(0).integers(0, 256, (16, 8, 3), np.uint8)
@@ -26,6 +30,73 @@ def test_dead_and_hot_pixels_do_not_flatten_a_thermal_image(tmp_path):
     values = THERMAL.astype(np.uint16)
     values[30, :2] = 0, 65535
     assert reread(Image.fromarray(values), tmp_path / "thermal.png").std() > 70
+
+
+@pytest.mark.parametrize(
+    ("dtype", "fills"),
+    [("u2", [0]), ("u2", [65535]), ("u2", [0, 16383]), ("i4", [-32768, 0]), ("f4", [-9999, 0, 3e38]), ("f4", [np.nan])],
+)
+@pytest.mark.parametrize("columns", [1, 8, 100])
+def test_padding_and_no_data_leave_the_scene_as_it_was(tmp_path, dtype, fills, columns):
+    scene = (THERMAL + np.random.default_rng(0).normal(0, 40, THERMAL.shape)).astype(dtype)
+    padded = np.hstack([scene, *(np.full((64, columns), fill, dtype) for fill in fills)])
+    clean = reread(Image.fromarray(scene), tmp_path / "clean.tif")
+    assert np.array_equal(reread(Image.fromarray(padded), tmp_path / "padded.tif")[:, :32], clean)
+
+
+def test_padding_that_was_blended_in_by_turning_the_crop(tmp_path):
+    padded = Image.fromarray(np.pad(7400 + (THERMAL - 7000) / 4, 6).astype("f4"))
+    seen = reread(padded.rotate(7, Image.Resampling.BILINEAR), tmp_path / "turned.tif")
+    assert np.ptp(seen[12:-12, 14:-14]) > 150
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_a_scene_without_fill_is_stretched_between_its_percentiles(tmp_path, seed):
+    generator = np.random.default_rng(seed)
+    values = generator.normal(7400, generator.choice([0.7, 5, 50]), (64, 32))
+    values[10 : generator.integers(12, 60), 10:22] += generator.choice([0, 20, 600])  # a person, who may be far off
+    values[0, 0] = 0
+    values = values.astype(np.uint16)
+    low, high = np.percentile(values, (0.5, 99.5))
+    seen = reread(Image.fromarray(values), tmp_path / "scene.png")
+    assert np.array_equal(seen[..., 0], ((values - low) * 255 / (high - low)).clip(0, 255).round())
+    assert not decode(tmp_path / "scene.png").restored
+
+
+def tiff(values, deflate):
+    order, channels = ">" if values.dtype.byteorder == ">" else "<", values[0, 0].size
+    content = zlib.compress(values.tobytes()) if deflate else values.tobytes()
+    tags = {256: 32, 257: 64, 258: 8 * values.itemsize, 259: 8 if deflate else 1, 262: 2 if channels > 1 else 1}
+    tags |= {273: 134, 277: channels, 278: 64, 279: len(content), 339: " uif".index(values.dtype.kind)}
+    entries = b"".join(struct.pack(f"{order}HHIHH", tag, 3, 1, value, 0) for tag, value in tags.items())
+    return (b"MM" if order == ">" else b"II") + struct.pack(f"{order}HIH", 42, 8, 10) + entries + bytes(4) + content
+
+
+@pytest.mark.parametrize("deflate", [False, True])
+@pytest.mark.parametrize("order", "<>")
+@pytest.mark.parametrize(("dtype", "channels"), [("f8", 1), ("f4", 1), ("i2", 1), ("i4", 1), ("u2", 1), ("u2", 3)])
+def test_every_kind_of_deep_tiff_gives_one_picture(tmp_path, order, dtype, channels, deflate):
+    values = np.dstack([THERMAL.round()] * channels).astype(order + dtype)
+    (tmp_path / "other.tif").write_bytes(tiff(values, deflate))
+    expected = reread(Image.fromarray(THERMAL.round().astype("u2")), tmp_path / "plain.png")
+    assert np.array_equal(read_image(tmp_path / "other.tif"), expected)
+
+
+@pytest.mark.parametrize(("kind", "greys", "alphas"), [(2, 3, 0), (4, 1, 1), (6, 3, 1)])
+def test_deep_grey_in_several_channels_of_a_png(tmp_path, kind, greys, alphas):
+    values = np.dstack([THERMAL] * greys + [np.full_like(THERMAL, 65535)] * alphas).astype(">u2")
+    rows = zlib.compress(b"".join(b"\0" + row.tobytes() for row in values))
+    chunks = [b"IHDR" + struct.pack(">IIBB3x", 32, 64, 16, kind), b"IDAT" + rows, b"IEND"]
+    framed = [struct.pack(">I", len(chunk) - 4) + chunk + struct.pack(">I", zlib.crc32(chunk)) for chunk in chunks]
+    (tmp_path / "other.png").write_bytes(b"\x89PNG\r\n\x1a\n" + b"".join(framed))
+    expected = reread(Image.fromarray(THERMAL.astype("u2")), tmp_path / "plain.png")
+    assert np.array_equal(read_image(tmp_path / "other.png"), expected)
+
+
+def test_a_sound_tiff_that_cannot_be_read_says_how_to_save_it(tmp_path):
+    (tmp_path / "half.tif").write_bytes(tiff(THERMAL.astype("f2"), False))
+    with pytest.raises(ReidkitError, match="if it holds float16"):
+        read_image(tmp_path / "half.tif")
 
 
 def test_a_flat_thermal_image_is_flat(tmp_path):
@@ -63,12 +134,15 @@ def test_exif_rotation_is_applied_once(tmp_path, suffix):
 
 @pytest.mark.parametrize("suffix", ["jpg", "png", "bmp", "tif"])
 @pytest.mark.parametrize("kept", [0, 0.05, 0.8])
-def test_a_truncated_image_is_named(tmp_path, suffix, kept):
+@pytest.mark.parametrize("lenient", [False, True])
+def test_a_truncated_image_is_named(tmp_path, monkeypatch, suffix, kept, lenient):
+    monkeypatch.setattr(ImageFile, "LOAD_TRUNCATED_IMAGES", lenient)
     file = tmp_path / f"cut.{suffix}"
     Image.fromarray(np.tile(COLOURS, (4, 4, 1))).save(file)
     file.write_bytes(file.read_bytes()[: int(kept * file.stat().st_size)])
     with pytest.raises(ReidkitError, match=f"cut.{suffix} cannot be read"):
         read_image(file)
+    assert ImageFile.LOAD_TRUNCATED_IMAGES is lenient
 
 
 @pytest.mark.parametrize("side", [5001, 60_000])
@@ -83,3 +157,35 @@ def test_prepare_resizes_with_lanczos_and_can_keep_only_red(tmp_path):
     expected = np.asarray(Image.fromarray(COLOURS).resize((6, 20), Image.Resampling.LANCZOS))
     assert np.array_equal(prepare(tmp_path / "a.png", (20, 6)), expected)
     assert np.array_equal(prepare(tmp_path / "a.png", (20, 6), red_only=True), expected[..., :1].repeat(3, 2))
+
+
+def test_ordinary_images_give_the_pixels_of_their_files(tmp_path):
+    arrays = [COLOURS, COLOURS[:9, :5, 0], np.dstack([COLOURS, COLOURS[..., 0]])]
+    files = [tmp_path / name for name in ("a.png", "b/deep.png", "c.png")]
+    (tmp_path / "b").mkdir()
+    (tmp_path / "notes.txt").write_text("words")
+    for array, file in zip(arrays, files, strict=True):
+        Image.fromarray(array).save(file)
+    expected = np.stack([prepare(file, (20, 6)) for file in files])
+    for images in (tmp_path, files, np.array(files, str), arrays, map(Image.fromarray, arrays)):
+        assert np.array_equal(as_pixels(images, (20, 6)), expected)
+    for image in (str(files[0]), COLOURS, COLOURS[None], Image.fromarray(COLOURS)):
+        assert np.array_equal(as_pixels(image, (20, 6)), expected[:1])
+
+
+@pytest.mark.parametrize(
+    ("images", "message"),
+    [
+        ([], "at least one image"),
+        ("nowhere.png", "no image or folder at 'nowhere.png'"),
+        (COLOURS / 255, "Found float64"),
+        (COLOURS.transpose(2, 0, 1)[None], "channels last"),
+        (COLOURS[:0], r"shape \(0, 8, 3\)"),
+        (Image.new("RGB", (0, 4)), "is empty"),
+        ({"a": COLOURS}, "Found a dict"),
+        ([COLOURS, None], "Found a NoneType"),
+    ],
+)
+def test_what_is_not_an_image_is_named(images, message):
+    with pytest.raises(ReidkitError, match=message):
+        as_pixels(images, (20, 6))

@@ -10,7 +10,7 @@ from PIL import Image
 from reidkit.data import check, load_data
 from reidkit.data.spreadsheet import number
 from reidkit.errors import ReidkitError
-from reidkit.scoring import trials_of
+from reidkit.scoring import score, score_protocol, trials_of
 
 PEOPLE = {"007": "train", "12": "train", "Zoë": "train", "Li": "train", "王芳": "test", "bob": "test"}
 SENSORS = {"door": "visible", "yard": "visible", "night": "infrared"}
@@ -98,7 +98,7 @@ def test_files_as_spreadsheets_save_them_equal_the_clean_one(saved, essence, tex
         (CLEAN.replace("train", "test", 1), "Lines 2, 3: person '007' is in both training and testing"),
         (CLEAN.replace("test", "query", 1), "use either test, or query and gallery"),
         (CLEAN.replace(LINES[2], ""), "Lines 2, 3: training person '007' has no infrared image"),
-        (CLEAN.replace("test", "train"), "Testing needs queries and at least 2 people"),
+        (CLEAN.replace("test", "train", 3), "Testing needs queries and at least 2 people"),
         (re.sub(",(door|yard|night),", ",1,", CLEAN), "2 of 2 queries would be dropped"),
         (re.sub(",(door|yard|night),", ",1,", CLEAN), "One camera is named for everything"),
     ],
@@ -110,8 +110,18 @@ def test_problems_are_named_before_training(saved, text, message):
     assert any(message in problem for problem in check(saved(text)).problems)
 
 
-def test_another_encoding_and_an_oversized_file_are_refused(saved, monkeypatch):
-    assert "CSV UTF-8" in check(saved(CLEAN, encoding="utf-16")).problems[0]
+@pytest.mark.parametrize(
+    ("name", "encoding", "separator"),
+    [("a.csv", "cp1252", ";"), ("a.txt", "utf-16", "\t"), ("a.TSV", "utf-8", "\t"), ("a.csv", "utf-16-be", ",")],
+)
+def test_each_of_excel_s_formats_equals_the_clean_file(saved, essence, name, encoding, separator):
+    text = re.sub(".*王芳.*\n", "", CLEAN).replace("train", "test")
+    mark = "\ufeff" * encoding.endswith("be")
+    other = load_data(saved(mark + text.replace(",", separator).replace("\n", "\r\n"), name, encoding))
+    assert essence(other) == essence(load_data(saved(text)))
+
+
+def test_an_oversized_file_is_refused(saved, monkeypatch):
     monkeypatch.setattr("reidkit.data.spreadsheet.MAX_MEGABYTES", 0)
     assert "larger than" in check(saved(CLEAN)).problems[0]
 
@@ -119,6 +129,17 @@ def test_another_encoding_and_an_oversized_file_are_refused(saved, monkeypatch):
 def test_one_picture_on_both_sides_is_named(saved, tmp_path):
     shutil.copy(tmp_path / "my crops/007-door.png", tmp_path / "my crops/bob-door.png")
     assert check(saved(CLEAN)).problems == ["Lines 2, 17: one picture is in both training and testing. Delete a copy."]
+
+
+def test_a_query_s_copy_is_refused_only_where_it_would_be_a_true_match(saved, tmp_path):
+    Image.open(tmp_path / "my crops/bob-night.png").convert("RGB").save(tmp_path / "copy.bmp")
+    assert check(saved(CLEAN + "copy.bmp,bob,door,visible,test")).problems == [
+        "Lines 19, 20: one picture is both a query and its own true match. Delete a copy."
+    ]
+    same_camera = check(saved(CLEAN + "copy.bmp,bob,night,visible,test"))
+    assert same_camera.problems == same_camera.notes == []
+    with pytest.warns(UserWarning, match="Lines 19, 20: one picture is filed under several people"):
+        load_data(saved(CLEAN + "copy.bmp,王芳,door,visible,test"))
 
 
 def test_a_few_dropped_queries_are_announced_with_the_scorer_s_count(saved):
@@ -161,7 +182,42 @@ def test_labels_tell_files_of_one_name_apart_and_never_pass_for_a_benchmark(save
     first = load_data(saved(CLEAN, "sysu.csv"))
     second = load_data(saved((HEADER + "".join(LINES[3:])).replace("my crops", f"{tmp_path}/my crops"), "b/sysu.csv"))
     assert len({first.label, second.label, "sysu"}) == 3
-    assert (first.name, first.protocols) == ("custom", ("standard",))
+    assert first.name == "custom"
+
+
+def test_either_modality_can_query_the_other(saved):
+    data = load_data(saved(CLEAN))
+    assert data.protocols == ("standard", "visible-to-infrared")
+    standard, reverse, forward = (trials_of(data, name) for name in (*data.protocols, "infrared-to-visible"))
+    assert standard.queries.tolist() == forward.queries.tolist() == reverse.galleries[0].tolist()
+    assert (len(reverse.queries), data.test.infrared[reverse.queries].any()) == (4, False)
+    by_day = load_data(saved(CLEAN.replace("visible,test", "visible,query").replace("test", "gallery")))
+    assert by_day.protocols == ("standard", "infrared-to-visible")
+    mixed = CLEAN.replace("door,visible,test", "door,visible,query").replace("test", "gallery")
+    assert load_data(saved(mixed)).protocols == ("standard",)
+
+
+def test_a_set_may_be_all_for_training(saved):
+    data = load_data(saved(CLEAN.replace("test", "train")))
+    assert (len(data.train), len(data.test), len(data.held_out().test.people)) == (18, 0, 2)
+    with pytest.raises(ReidkitError, match="has no test images"):
+        trials_of(data)
+
+
+@pytest.mark.parametrize("protocol", [None, "visible-to-infrared"])
+def test_anyone_s_features_are_scored_by_their_paths(saved, tmp_path, protocol):
+    data = load_data(file := saved(CLEAN))
+    features, paths = np.random.default_rng(1).normal(size=(6, 3)), data.test.paths
+    expected = score_protocol(features, data.test, trials_of(data, protocol))
+    for spelt in (paths, [tmp_path / path for path in paths], [f"D:\\x\\{path.upper()}" for path in paths]):
+        for dataset in (file, str(file), data):
+            found = score(features[::-1], spelt[::-1], dataset, protocol)
+            assert found == expected | {"data": data.label, "complete": True, "note": ""}
+    assert "5 of its 6 test images" in score(features[1:], paths[1:], data, protocol)["note"]
+    wrong = {data.train.paths[0]: "is for training", paths[1]: "each image once", f"other/{paths[0][9:]}": "names none"}
+    for path, message in wrong.items():
+        with pytest.raises(ReidkitError, match=message):
+            score(features, [path, *paths[1:]], data, protocol)
 
 
 @given(st.lists(st.from_regex(r"[a-z]\w{0,8}|[1-9][0-9]{0,20}", fullmatch=True), unique_by=str.casefold))

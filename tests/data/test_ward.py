@@ -78,10 +78,11 @@ def test_the_two_sets_do_not_share_cached_pixels(server, monkeypatch):
         (404, b"", "404"),
         (200, b"<html>Sign in to the Wi-Fi</html>", "not a zip"),
         (200, archive(PHOTOGRAPHS)[:-300], "not a zip"),
+        (200, archive(PHOTOGRAPHS).replace(b"PK\1\2\x14\3\x14\0\0", b"PK\1\2\x14\3\x14\0\1"), "encrypted"),
         (200, archive(PHOTOGRAPHS | {"000100010001.png": png(0, 0, 0)}), "checksum"),
         (200, archive(dict(list(PHOTOGRAPHS.items())[1:])), "11 photographs"),
     ],
-    ids=["absent", "web page", "cut short", "altered", "incomplete"],
+    ids=["absent", "web page", "cut short", "garbled", "altered", "incomplete"],
 )
 def test_a_bad_download_keeps_nothing_and_can_be_retried(server, tmp_path, status, body, cause):
     server.status, server.body = status, body

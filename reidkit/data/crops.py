@@ -1,21 +1,19 @@
 """The pictures in a user's folder, whatever they are called, and whether each can be read."""
 
-import os
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from PIL import Image
 
-from reidkit.crop_search.out_folder import written_in
-from reidkit.data import is_image, read_image
 from reidkit.data.contents import in_threads
-from reidkit.data.decoding import FORMATS, MAX_PIXELS
+from reidkit.data.decoding import FORMATS, MAX_PIXELS, read_image
+from reidkit.data.folders import printable, walk
+from reidkit.data.naming import is_image
 from reidkit.errors import ReidkitError
 
 # A file with one of these endings is meant as a picture, so failing to read it is an error.
 OTHER_PICTURES = ".gif .ppm .pgm .pbm .jfif .jpe .heic .heif .hif .avif .jxl .jp2 .dng .cr2 .cr3 .nef .arw .psd .svg"
-CLUTTER = {"thumbs.db", "desktop.ini", ".ds_store", "__macosx", ".ipynb_checkpoints"}
 FAULTS_SHOWN = 50
 QUICK_PIXELS = 50_000_000  # about a second of decoding
 
@@ -40,41 +38,29 @@ class Crops:
         return [self.name(path) for path in self.paths]
 
 
-def printable(text: object) -> str:
-    """Bytes of a file's name that are not UTF-8 are spelt out, so that the name can be written and shown."""
-    return os.fsencode(str(text)).decode(errors="backslashreplace")
+def list_crops(
+    folder: Path, role: str, apart: Mapping[Path, str] = {}, ours: Callable[[Path], set[Path]] = lambda _: set()
+) -> Crops:
+    """Every picture at any depth, judged by its header.
 
-
-def list_crops(folder: Path, role: str, apart: dict[Path, str]) -> Crops:
-    """Every picture at any depth, judged by its header. `apart` says why certain folders inside are left out."""
+    `apart` says why certain folders inside are left out, and `ours` gives the files in a folder that reidkit wrote.
+    """
     if not folder.is_dir():
         found = "is a file" if folder.exists() else "does not exist"
         raise ReidkitError(f"Expected the {role} to be a folder of crops, but {printable(folder)} {found}.")
-    crops, seen, waiting = Crops(folder), {folder}, [folder]
-    while waiting:
-        for path in _contents(waiting.pop()):
-            if not path.is_dir():
+    crops = Crops(folder)
+    for visit in walk(folder):
+        left_out = visit.left_out | {child: apart[child.resolve()] for child in visit.below if child.resolve() in apart}
+        visit.below[:] = [child for child in visit.below if child not in left_out]
+        crops.ignored += [f"{printable(child)} ({reason})" for child, reason in left_out.items()]
+        others = {*left_out, *visit.below, *ours(visit.folder)}
+        for path in map(Path, visit.inside):
+            if path not in others:
                 _add(crops, path)
-            elif (real := path.resolve()) in seen or real in apart or path.name.startswith("."):
-                reason = apart.get(real, "a link to a folder that is searched" if real in seen else "a hidden folder")
-                crops.ignored.append(f"{printable(path)} ({reason})")
-            else:
-                seen.add(real)
-                waiting.append(path)
     if not crops.paths and not crops.faults:
         raise ReidkitError(f"The {role} folder {printable(folder)} holds no pictures ({', '.join(FORMATS)}).")
     crops.paths.sort(key=Path.as_posix)
     return crops
-
-
-def _contents(folder: Path) -> list[Path]:
-    """Without what operating systems and earlier searches have left. Links come last, so real names win."""
-    try:
-        paths = sorted(folder.iterdir(), key=lambda path: (path.is_symlink(), path.name))
-    except OSError as error:
-        raise ReidkitError(f"Cannot list {printable(folder)}: {error.strerror}. Check its permissions.") from error
-    ours = written_in(folder)
-    return [p for p in paths if p.name.lower() not in CLUTTER and not p.name.startswith("._") and p not in ours]
 
 
 def _add(crops: Crops, path: Path) -> None:
@@ -120,7 +106,11 @@ def check_readable(folders: Sequence[Crops]) -> None:
 
     if not faults or sum(crops.area for crops in folders) <= QUICK_PIXELS:
         in_threads(decode, [path for crops in folders for path in crops.paths], "Checking pictures")
+    refuse_faults(faults)
+
+
+def refuse_faults(faults: list[str]) -> None:
     if named := sorted(set(faults)):
         more = [f"And {len(named) - FAULTS_SHOWN:,} more."] if len(named) > FAULTS_SHOWN else []
-        headline = "Nothing was searched. Mend these files, or move them out of the folders:"
+        headline = "Nothing was embedded. Mend these files, or move them out of the folders:"
         raise ReidkitError("\n".join([headline, *named[:FAULTS_SHOWN], *more]))
