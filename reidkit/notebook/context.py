@@ -63,7 +63,8 @@ class Notebook:
         """`rk.evaluate` with this notebook's draw. A stand-in that lacks `protocols` is scored on its own."""
         dataset = scored_set(labelled_runs(runs)[0][1], data)
         stands_in = dataset.is_held_out or dataset.name not in PAPERS_SETS
-        chosen = None if stands_in and not set(protocols) <= set(dataset.protocols) else protocols
+        lacking = stands_in and not set(protocols) <= set(dataset.protocols)
+        chosen = dataset.protocols[: len(protocols)] if lacking else protocols  # as many as the notebook expects
         return evaluate(runs, chosen, data=data, **self.galleries(dataset))
 
     def galleries(self, dataset: Dataset) -> dict[str, Any]:
