@@ -2,33 +2,13 @@
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.patches import Circle, Ellipse, Rectangle
+from matplotlib.patches import Circle, Ellipse
 
-from reidkit.lessons.drawing import Point, arrow, box, canvas, label, tint
+from reidkit.lessons.drawing import Point, arrow, box, canvas, label, pedestrian, tint
 from reidkit.models.resnet import stage_channels, stage_sizes
 from reidkit.report.style import INFRARED, MUTED, PALETTE, RIGHT, VISIBLE, WRONG
 
 GATE, CRITIC, CONSENSUS = RIGHT, PALETTE[3], WRONG
-BY_DAY = {"wall": "#CFE3D2", "skin": "#D9A782", "coat": "#C8452C", "legs": "#2F4B7C", "bag": "#E6B422"}
-BY_NIGHT = {"wall": "#3A3A3A", "skin": "#F2F2F2", "coat": "#A5A5A5", "legs": "#C4C4C4", "bag": "#707070"}
-
-
-def pedestrian(ax: Axes, centre: Point, height: float, colours: dict[str, str], extra: str = "") -> None:
-    """A crop, twice as high as wide. `extra` adds a "fence", a "tree" or "glare"."""
-    crop = ax.inset_axes((centre[0] - height / 4, centre[1] - height / 2, height / 2, height), transform=ax.transData)
-    crop.set(xlim=(0, 10), ylim=(0, 20), xticks=[], yticks=[], facecolor=colours["wall"])
-    crop.spines[:].set_visible(False)
-    if extra == "tree":
-        crop.add_patch(Rectangle((0.8, 0), 1, 13, color="#7A5A3A"))
-        crop.add_patch(Circle((1.5, 15), 3.8, color="#4C8F55"))
-    parts = [("legs", 3.4, 1, 1.3, 8), ("legs", 5.3, 1, 1.3, 8), ("coat", 2.8, 9, 4.4, 6.3), ("bag", 6.8, 7.5, 2, 3.2)]
-    for part, left, bottom, width, tall in parts:
-        crop.add_patch(Rectangle((left, bottom), width, tall, color=colours[part]))
-    crop.add_patch(Circle((5, 17.1), 1.6, color=colours["skin"]))
-    if extra == "fence":
-        crop.bar([1, 3.7, 6.4, 9.1], 9.5, 2.1, color="#8B7355", zorder=3)
-    if extra == "glare":
-        crop.add_patch(Circle((8, 16), 7, color="white", alpha=0.65, linewidth=0))
 
 
 def times(ax: Axes, centre: Point, colour: str) -> None:
@@ -41,16 +21,15 @@ def two_problems() -> Figure:
     """Fig. 1: information redundancy and modality complementarity."""
     figure, ax = canvas(10, 3.1)
     label(ax, (2.1, 2.9), "(a) Redundancy: much of a crop is not the person", weight="bold")
-    for number, (extra, name) in enumerate([("tree", "background"), ("fence", "occlusion"), ("glare", "lighting")]):
-        pedestrian(ax, (0.85 + 1.25 * number, 1.55), 2, BY_DAY, extra)
-        label(ax, (0.85 + 1.25 * number, 0.33), name)
+    pedestrian(ax, (0.85, 1.55), 2, False)
+    pedestrian(ax, (2.1, 1.55), 2, False, framing="occluded")
+    pedestrian(ax, (3.35, 1.55), 2, False, night=True)
+    for x, name in [(0.85, "background"), (2.1, "occlusion"), (3.35, "lighting")]:
+        label(ax, (x, 0.33), name)
     label(ax, (7.25, 2.9), "(b) Complementarity: each camera sees something of its own", weight="bold")
-    sides = [
-        (-1, "visible", VISIBLE, BY_DAY, "colour\nfine print"),
-        (1, "infrared", INFRARED, BY_NIGHT, "heat\nfabric"),
-    ]
-    for side, name, colour, clothes, own in sides:
-        pedestrian(ax, (7.25 + 2.2 * side, 1.55), 1.7, clothes)
+    sides = [(-1, "visible", VISIBLE, "colour\nfine detail"), (1, "infrared", INFRARED, "heat\nfabric")]
+    for side, name, colour, own in sides:
+        pedestrian(ax, (7.25 + 2.2 * side, 1.55), 1.7, infrared=side > 0)
         label(ax, (7.25 + 2.2 * side, 0.48), name)
         ax.add_patch(Ellipse((7.25 + 0.52 * side, 1.55), 2.2, 1.9, facecolor=(colour, 0.15), edgecolor=colour))
         label(ax, (7.25 + 1.08 * side, 1.55), own)
@@ -59,11 +38,11 @@ def two_problems() -> Figure:
     return figure
 
 
-def overview() -> Figure:
+def cminfonet_overview() -> Figure:
     """Fig. 2: the whole network at the paper's sizes. Dashed parts exist only in training."""
     figure, ax = canvas(10, 5)
-    for y, name, colour, clothes in [(4.25, "visible", VISIBLE, BY_DAY), (3.15, "infrared", INFRARED, BY_NIGHT)]:
-        pedestrian(ax, (0.35, y), 0.95, clothes)
+    for y, name, colour in [(4.25, "visible", VISIBLE), (3.15, "infrared", INFRARED)]:
+        pedestrian(ax, (0.35, y), 0.95, infrared=name == "infrared")
         box(ax, (1.25, y), (0.8, 0.55), f"{name}\nstem", colour)
         arrow(ax, (0.6, y), (0.85, y))
         arrow(ax, (1.65, y), (1.85, y), (1.85, 3.7), (2.1, 3.7))
@@ -100,7 +79,7 @@ def overview() -> Figure:
     return figure
 
 
-def bottleneck() -> Figure:
+def critic_layers() -> Figure:
     """Fig. 3: one critic, which scores true pairs and shuffled pairs of maps."""
     figure, ax = canvas(10, 3.5)
     for y, name in [(2.75, "$I_1$"), (0.65, "$O_1$")]:
@@ -130,14 +109,14 @@ def bottleneck() -> Figure:
     return figure
 
 
-def consensus() -> Figure:
+def consensus_module() -> Figure:
     """Fig. 4: the consensus module, with visible as the main modality."""
     figure, ax = canvas(10, 3.7)
     for y, name, colour in [(2.3, "global-aware unit", VISIBLE), (0.75, "cross-aware unit", INFRARED)]:
         box(ax, (4.15, y + 0.1), (4, 1.15), colour=colour, facecolor=tint(colour, 0.05), linestyle=":", zorder=1)
         label(ax, (2.25, y + 0.52), name, ha="left", color=MUTED)
-    pedestrian(ax, (0.3, 2.3), 0.95, BY_DAY)
-    pedestrian(ax, (0.3, 0.75), 0.95, BY_NIGHT)
+    pedestrian(ax, (0.3, 2.3), 0.95, infrared=False)
+    pedestrian(ax, (0.3, 0.75), 0.95, infrared=True)
     box(ax, (1.25, 2.3), (1.2, 0.6), "main $O^V$\nC×H×W", VISIBLE)
     box(ax, (1.25, 0.75), (1.2, 0.6), "auxiliary $O^I$\nC×H×W", INFRARED)
     box(ax, (2.8, 2.3), (0.9, 0.6), "average\npooling")

@@ -1,35 +1,21 @@
 """LPGAT's Figures 1 to 3, drawn from the paper's text."""
 
 from itertools import combinations
-from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Circle, Rectangle
 
-from reidkit.lessons.drawing import Point, arrow, box, canvas, dots, label, tint
+from reidkit.lessons.drawing import Point, arrow, box, canvas, dots, label, pedestrian, tint
 from reidkit.report.style import INFRARED, INK, MUTED, PALETTE, RIGHT, VISIBLE, WRONG
 
 _SIDES = {False: (VISIBLE, "o"), True: (INFRARED, "^")}  # by `infrared`: colour and marker
 
 
-def _person(ax: Axes, at: Point, height: float, infrared: bool, name: str = "") -> None:
-    """A framed pedestrian: in colour, or light on dark."""
-    (x, y), unit = at, height / 10
-    ground, head, top, legs = ("#333333", "#EEEEEE", "#BBBBBB", "#888888")
-    if not infrared:
-        ground, head, top, legs = "#EAF4FB", "#C99A76", PALETTE[5], "#34495E"
-    frame: dict[str, Any] = {"facecolor": ground, "edgecolor": _SIDES[infrared][0], "linewidth": 1.6}
-    ax.add_patch(Rectangle((x - 2.7 * unit, y - 5 * unit), 5.4 * unit, 10 * unit, zorder=3, **frame))
-    ax.add_patch(Circle((x, y + 3.4 * unit), 0.95 * unit, facecolor=head, zorder=3))
-    for left, bottom, width, tall, colour in (
-        (-1.7, -1, 3.4, 3.3, top),
-        (-1.3, -4.4, 1.1, 3.4, legs),
-        (0.2, -4.4, 1.1, 3.4, legs),
-    ):
-        ax.add_patch(Rectangle((x + left * unit, y + bottom * unit), width * unit, tall * unit, fc=colour, zorder=3))
-    label(ax, (x, y + 0.5 * unit), name, fontweight="bold", fontsize=9)
+def _person(ax: Axes, at: Point, infrared: bool, name: str) -> None:
+    pedestrian(ax, (at[0], at[1] + 0.09), 0.76, infrared, who=2 + "ABC".index(name))
+    label(ax, (at[0], at[1] - 0.4), name, fontweight="bold", fontsize=9)
 
 
 def _ring(ax: Axes, centre: Point, count: int, radius: Point) -> list[Point]:
@@ -46,16 +32,16 @@ def graph_nodes() -> Figure:
     figure, ax = canvas(10, 4.7)
     label(ax, (2.3, 4.5), "(a) An ordinary graph: a node is an image", fontsize=11)
     for number, place in enumerate(_ring(ax, (2.3, 2.35), 6, (1.6, 1.35))):
-        box(ax, place, (0.66, 0.94))
-        _person(ax, place, 0.76, infrared=number > 2, name="ABC"[number % 3])
+        box(ax, place, (0.66, 1.04))
+        _person(ax, place, infrared=number > 2, name="ABC"[number % 3])
     label(ax, (2.3, 0.25), "Each node is asked: who is this?", color=MUTED)
     label(ax, (7.3, 4.5), "(b) LPGAT: a node is the anchor minus an infrared image", fontsize=11)
     for (x, y), name in zip(_ring(ax, (7.3, 2.2), 5, (1.75, 1.45)), "AABCB", strict=True):
         colour, dashes, sign = (RIGHT, "-", "✓") if name == "A" else (WRONG, "--", "✗")
-        box(ax, (x, y), (1.5, 0.94), colour=colour, linestyle=dashes)
-        _person(ax, (x - 0.45, y), 0.76, infrared=False, name="A")
+        box(ax, (x, y), (1.5, 1.04), colour=colour, linestyle=dashes)
+        _person(ax, (x - 0.45, y), infrared=False, name="A")
         label(ax, (x - 0.125, y), "−", fontsize=12)
-        _person(ax, (x + 0.2, y), 0.76, infrared=True, name=name)
+        _person(ax, (x + 0.2, y), infrared=True, name=name)
         label(ax, (x + 0.58, y), sign, color=colour, fontsize=12, fontweight="bold")
     label(ax, (7.3, 0.25), "Each node is asked: are these two the same person?", color=MUTED)
     return figure
@@ -67,7 +53,7 @@ def _stripes(ax: Axes, centre: Point, width: float, colour: str, gap: float = 0)
         ax.add_patch(Rectangle(corner, width, 0.18 - gap, fc=tint(colour, 0.15 + 0.13 * stripe), ec=colour, zorder=3))
 
 
-def overview() -> Figure:
+def lpgat_overview() -> Figure:
     """Figure 2: the extractor, the four losses, and what is left at test time."""
     figure, ax = canvas(10.4, 4.9)
     for x, width, title in ((3.3, 6.4, "Local feature extractor"), (8.55, 3.5, "Training only, for each stripe")):
@@ -75,7 +61,7 @@ def overview() -> Figure:
         label(ax, (x, 4.58), title, fontsize=11)
     for y, infrared, name, letter in ((3.7, False, "visible", "R"), (1.95, True, "infrared", "I")):
         colour = _SIDES[infrared][0]
-        _person(ax, (0.62, y), 1.08, infrared)
+        pedestrian(ax, (0.62, y), 1.08, infrared)
         box(ax, (1.75, y), (1.0, 0.8), f"ResNet-50\n{name}", colour)
         _stripes(ax, (2.85, y), 0.54, colour)
         _stripes(ax, (3.98, y), 0.5, colour, gap=0.08)
@@ -98,13 +84,7 @@ def overview() -> Figure:
         label(ax, (9.08, y + 0.15), f"× {weight}")
     box(ax, (9.8, 2.75), (0.7, 3.0), "Sum\n\nEq. 12")
     arrow(ax, (6.65, 3.95), (6.65, 0.42), (6.32, 0.42))
-    box(
-        ax,
-        (3.3, 0.42),
-        (6.0, 0.5),
-        "Test time: join the six unit-length stripes (3072 numbers) and rank by cosine",
-        INK,
-    )
+    box(ax, (3.3, 0.42), (6, 0.5), "Test time: join the six unit-length stripes (3072 numbers) and rank by cosine", INK)
     return figure
 
 

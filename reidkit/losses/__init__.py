@@ -1,6 +1,6 @@
 """Losses. Each maps a `Features` record to a scalar. One that owns weights is a module."""
 
-from reidkit.losses.bottleneck import Bottleneck
+from reidkit.losses.bottleneck import Bottleneck, derangement, js_estimate
 from reidkit.losses.centres import cross_centre_contrast, hetero_centre
 from reidkit.losses.classification import identity
 from reidkit.losses.graph import PairedGraph, SingleGraph
@@ -12,8 +12,10 @@ __all__ = [
     "PairedGraph",
     "SingleGraph",
     "cross_centre_contrast",
+    "derangement",
     "hetero_centre",
     "identity",
+    "js_estimate",
     "modality_contrast",
     "weighted_quadruplet",
     "weighted_triplet",
