@@ -1,11 +1,12 @@
-"""Tables, statistics and figures. `widgets` loads on first use."""
+"""Tables, statistics and figures. `plots` and `widgets` load on first use, since seaborn is slow to import."""
 
 from importlib import import_module
 from types import ModuleType
 
-from reidkit.report import plots
+from reidkit.report.cost import costs
 from reidkit.report.printed.claims import claim_rows, claims
-from reidkit.report.style import save_figure, use_style
+from reidkit.report.saving import save_figure
+from reidkit.report.style import use_style
 from reidkit.report.sweeps import sweep_rows
 from reidkit.report.tables.ablation import gains
 from reidkit.report.tables.comparison import compare
@@ -21,6 +22,7 @@ __all__ = [
     "claim_rows",
     "claims",
     "compare",
+    "costs",
     "gains",
     "journal_table",
     "plots",
@@ -33,6 +35,6 @@ __all__ = [
 
 
 def __getattr__(name: str) -> ModuleType:
-    if name == "widgets":
+    if name in ("plots", "widgets"):
         return import_module(f"{__name__}.{name}")
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

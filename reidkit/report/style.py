@@ -2,8 +2,6 @@
 
 from collections.abc import Sequence
 from io import BytesIO
-from pathlib import Path
-from textwrap import fill
 from typing import Any, cast
 
 import numpy as np
@@ -11,7 +9,6 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from reidkit.errors import ReidkitError
-from reidkit.files import atomic
 
 PALETTE = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 MARKERS = ("o", "s", "^", "D", "v", "P")
@@ -61,6 +58,8 @@ def line_style(number: int) -> dict[str, Any]:
 class Picture(Figure):
     """A figure that pyplot does not track: it opens no window, and a notebook shows it once, when asked to."""
 
+    equal_panels = 0  # how many `panels` made; if it has no other axes, they may be laid out again in fewer columns
+
     def _repr_png_(self) -> bytes:
         buffer = BytesIO()
         self.savefig(buffer, format="png", bbox_inches="tight")
@@ -73,22 +72,9 @@ def panels(axes: Panels, count: int, size: tuple[float, float], columns: int = 3
         columns = min(columns, count)
         rows = -(-count // columns)
         figure = Picture(figsize=(size[0] * columns, size[1] * rows), layout="constrained")
+        figure.equal_panels = count
         return figure, [figure.add_subplot(rows, columns, number + 1) for number in range(count)]
     given = list(np.ravel(np.asarray(axes, dtype=object)))
     if len(given) != count:
         raise ReidkitError(f"This plot needs {count} axes, but got {len(given)}. Pass that many, or none.")
     return cast(Figure, given[0].figure.figure), given
-
-
-def save_figure(figure: Figure, stem: str | Path, note: str) -> list[Path]:
-    """Write `stem`.png and `stem`.pdf, with `note` (the data and scale) printed under the figure."""
-    for earlier in [text for text in figure.texts if text.get_gid() == "note"]:
-        earlier.remove()
-    lines = fill(note, width=max(40, int(15 * figure.get_figwidth())))
-    figure.text(0.01, -0.01, plain(lines), gid="note", va="top", fontsize=8, color=MUTED)
-    paths = []
-    for kind, metadata in (("png", {}), ("pdf", {"CreationDate": None})):
-        paths.append(Path(f"{stem}.{kind}"))
-        with atomic(paths[-1]) as scratch:
-            figure.savefig(scratch, format=kind, dpi=150, bbox_inches="tight", metadata=metadata)
-    return paths

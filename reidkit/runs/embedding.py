@@ -7,7 +7,6 @@ from zipfile import BadZipFile
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn import functional as F
 
 from reidkit import data
 from reidkit.errors import ReidkitError
@@ -44,13 +43,6 @@ def gathered(batches: Iterator[tuple[np.ndarray, Tensor]], count: int) -> np.nda
             result = np.empty((count, *values.shape[1:]), np.float32)
         result[rows] = values.detach().cpu().numpy()
     return result
-
-
-def activation_maps(source: Run | nn.Module, pixels: np.ndarray, infrared: np.ndarray) -> np.ndarray:
-    """(N, h, w): the length of the last map's feature vector at each position, scaled to a peak of 1 in each image."""
-    network = source if isinstance(source, nn.Module) else load_network(source)
-    lengths = ((rows, f.need("last").norm(dim=1)) for rows, f in forward_batches(network, pixels, infrared))
-    return gathered(((rows, F.normalize(m, float("inf"), dim=(1, 2))) for rows, m in lengths), len(pixels))  # type: ignore[arg-type]
 
 
 def embed(run: Run, images: data.Images, flip: bool | None = None) -> np.ndarray:

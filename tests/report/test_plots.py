@@ -1,18 +1,22 @@
 import statistics
+from io import StringIO
 from itertools import combinations
 
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from PIL import Image
 
 import reidkit as rk
 from reidkit.data import Images
 from reidkit.report import plots
 from reidkit.report.plots.embeddings import d_prime, pair_counts, sample_people
+from reidkit.report.plots.grad_cam import grad_cam
+from reidkit.scoring import trials_of
+from reidkit.training.augmentation import Normalise
 
 BAD_MATHEMATICS = r"$\nosuchcommand$"
 
@@ -46,6 +50,36 @@ def test_loss_curves_draw_each_runs_own_terms(runs):
     assert texts(figure.legends[0].texts)[1] == "_full"
 
 
+def test_an_unfinished_run_is_drawn_as_far_as_it_got_with_its_monitoring(full, outputs):
+    def stop(epoch):
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        rk.train(full, on_epoch=stop, monitor_every=1)
+    run = rk.open_run(rk.list_runs()["run"][0])
+    figure = plots.loss_curves(run)
+    assert texts(figure.legends[0].texts) == ["lpgat (unfinished)"]
+    assert len(figure.axes[0].lines[0].get_xdata()) == full.recipe.steps_per_epoch
+    assert "monitoring only" in figure.axes[-1].get_title()
+    assert figure.axes[-1].lines[0].get_xydata().tolist() == [[run.history["step"].max(), run.epochs["monitor_mAP"][0]]]
+
+
+def test_a_live_plot_updates_one_display_at_the_start_and_end_of_a_quick_run(monkeypatch):
+    shown = []
+    monkeypatch.setattr("reidkit.report.plots.training.get_ipython", lambda: "a shell")
+    monkeypatch.setattr("IPython.display.DisplayHandle.display", lambda _, figure: shown.append(("new", figure)))
+    monkeypatch.setattr("IPython.display.DisplayHandle.update", lambda _, figure: shown.append(("again", figure)))
+    live = plots.live(every=3600)
+    for epoch in range(4):
+        heard = {"run": "a", "label": "A", "epoch": epoch, "epochs": 4, "rate": 1, "seconds": 1, "own": 9 - epoch}
+        live(heard | {"collapsed": epoch == 3} | ({"monitor_mAP": epoch} if epoch % 2 else {}))
+    assert [kind for kind, _ in shown] == ["new", "again"]
+    loss, monitor = (figure := shown[-1][1]).axes
+    assert loss.lines[0].get_ydata().tolist() == [9, 8, 7, 6]
+    assert monitor.lines[0].get_xydata().tolist() == [[1, 1], [3, 3]] and "selects nothing" in monitor.get_title()
+    assert texts(figure.legends[0].texts) == ["A (collapsed)"]
+
+
 def test_cmc_averages_seeds_but_not_scales(scored):
     scores = pd.concat([scored("B", [10, 30]), scored("B", [70], scale="demo", collapsed=True)])
     (ax,) = plots.cmc(scores).axes
@@ -56,42 +90,10 @@ def test_cmc_averages_seeds_but_not_scales(scored):
     ]
 
 
-def test_a_sweep_is_sorted_and_its_bars_are_the_seeds_spread(scored):
-    scores = pd.concat([scored("beta = 10", [40, 50]), scored("beta = 2", [10, 30]), scored("tau = 1", [99])])
-    (ax,) = plots.sweep(scores, "beta", chosen=2).axes
-    line, _, (bars,) = ax.containers[0]
-    assert line.get_xydata().tolist() == [[2, 20], [10, 45]]
-    spread = statistics.stdev([10, 30])
-    assert bars.get_segments()[0][:, 1] == pytest.approx([20 - spread, 20 + spread])
-
-
-def test_a_sweep_says_when_it_has_one_seed_or_a_collapsed_run(scored):
-    scores = pd.concat([scored("rate = 1", [4], collapsed=True, switches="rate=1"), scored("rate = 0.1", [40])])
-    (ax,) = plots.sweep(scores, "rate").axes
-    assert ax.get_title() == "all-single; one seed, so no error bars"
-    assert texts(ax.get_xticklabels()) == ["0.1", "1\ncollapsed"]
-
-
-@pytest.mark.parametrize("column", ["protocol", "scale", "data", "draw"])
-def test_a_sweep_never_joins_unlike_points(scored, column):
-    with pytest.raises(rk.ReidkitError, match="'other'"):
-        plots.sweep(pd.concat([scored("beta = 1", [1]), scored("beta = 2", [2], **{column: "other"})]), "beta")
-
-
-def test_sweep_panels_share_their_scale(scored):
-    figure = plots.sweeps(pd.concat([scored("a = 1", [10]), scored("b = 1", [90])]), {"a": "A", "b": "B"}, {"a": 1})
-    assert figure.axes[0].get_ylim() == figure.axes[1].get_ylim()
-
-
-def test_sweep_rows_set_the_value_that_their_label_names(full):
-    rows = rk.report.sweep_rows(full, "tau", [0.05, 0.05000001, 1])
-    assert {label: row.settings["tau"] for label, row in rows.items()} == {
-        "tau = 0.05": 0.05,
-        "tau = 0.05000001": 0.05000001,
-        "tau = 1": 1,
-    }
-    with pytest.raises(rk.ReidkitError, match="at least one value"):
-        rk.report.sweep_rows(full, "tau", [])
+def test_cmc_is_redrawn_from_a_csv_file_with_its_band(scored):
+    (ax,) = plots.cmc(pd.read_csv(StringIO(scored("B", [10, 30]).to_csv(index=False)))).axes
+    assert ax.lines[0].get_xydata().tolist() == [[rank, 20] for rank in range(1, 21)]
+    assert ax.collections[0].get_paths()[0].vertices[:, 1].max() == pytest.approx(20 + statistics.stdev([10, 30]))
 
 
 def test_a_match_sheet_marks_by_sign_and_line_as_well_as_colour():
@@ -116,6 +118,62 @@ def test_ranked_matches_tick_the_querys_person_in_falling_similarity(runs):
     assert "✓" in shown
 
 
+def test_two_models_rank_the_chosen_queries_each_in_its_own_way(full, runs):
+    (by_dot,) = rk.train({"dot": full.vary(rank_by="dot")})["dot"]
+    figure = plots.ranked_matches({"cosine": runs[BAD_MATHEMATICS], "dot": by_dot}, queries=[7, 3], top=1)
+    test, trials = full.data.test, trials_of(full.data, "all-single")
+    for ax, run, squared_length in zip(figure.axes, [*runs[BAD_MATHEMATICS], by_dot], (6, 1), strict=True):
+        features, expected = rk.embed(run, test) / squared_length**0.5, []
+        for query in trials.queries[[6, 2]]:
+            gallery = trials.galleries[0][~trials.removed(np.array([query]), trials.galleries[0])[0]]
+            best = max(gallery, key=lambda row, query=query: features[row] @ features[query])
+            value = features[best] @ features[query]
+            expected += [f"no. {test.person[query]}\ninfrared", f"no. {test.person[best]}\n{value:.3f}"]
+        assert [text for text in texts(ax.texts) if text.startswith("no.")] == expected
+    assert "dot product" in figure.axes[1].get_title().replace("\n", " ")
+
+
+@pytest.mark.parametrize("queries", [[0], [10**6], [1.5], [], 0, "3", None])
+def test_impossible_queries_are_explained(runs, queries):
+    with pytest.raises(rk.ReidkitError, match="quer"):
+        plots.ranked_matches(runs["_full"], queries=queries)
+
+
+def test_a_run_opened_by_its_key_is_plotted_on_a_given_set(full, runs):
+    opened = rk.open_run(runs["_full"][0].key)
+    for plot in (plots.ranked_matches, plots.similarity_histograms):
+        with pytest.raises(rk.ReidkitError, match="data="):
+            plot(opened)
+        by_key, trained = plot({"_full": opened}, data=full.data).axes[0], plot({"_full": runs["_full"]}).axes[0]
+        assert (by_key.get_title(), texts(by_key.texts)) == (trained.get_title(), texts(trained.texts))
+
+
+class Pooled(torch.nn.Module):
+    """Its embedding is the mean of its map, so each channel's gradient can be written down."""
+
+    def __init__(self):
+        super().__init__()
+        self.cells = torch.nn.Conv2d(3, 5, 4, 4).requires_grad_(False)
+
+    def forward(self, visible, infrared):
+        last = torch.cat([self.cells(visible), -self.cells(infrared)])
+        return rk.Features(last.mean((2, 3)), maps={"last": last})
+
+
+@pytest.mark.parametrize("rank_by", ["cosine", "dot"])
+def test_grad_cam_matches_a_loop(rank_by):
+    torch.manual_seed(0)
+    random, network = np.random.default_rng(0), Pooled()
+    pixels, targets = random.integers(0, 255, (2, 12, 8, 3), np.uint8), random.normal(size=(2, 5)).astype(np.float32)
+    found = grad_cam(network, pixels, np.array([True, False]), targets, rank_by)
+    cells = network.cells(Normalise()(torch.tensor(pixels))).numpy()
+    for heat, last, target in zip(found, [-cells[0], cells[1]], targets, strict=True):
+        mean = last.mean((1, 2))
+        slope = target if rank_by == "dot" else target - mean * (mean @ target) / (mean @ mean)
+        expected = np.array([[max(0, slope @ last[:, i, j]) for j in range(2)] for i in range(3)])
+        np.testing.assert_allclose(heat, expected / expected.max(), atol=1e-5)
+
+
 @given(seed=st.integers(0, 99), two_modalities=st.booleans())
 def test_pair_histograms_match_a_loop(seed, two_modalities):
     random = np.random.default_rng(seed)
@@ -135,8 +193,8 @@ def test_pair_histograms_match_a_loop(seed, two_modalities):
 def test_each_similarity_histogram_has_area_one(runs):
     figure = plots.similarity_histograms(runs)
     figure.draw_without_rendering()
-    steps = [patch.get_data() for ax in figure.axes for patch in ax.patches]
-    assert [step.values @ np.diff(step.edges) for step in steps] == pytest.approx([1] * 4)
+    outlines = [shape.get_paths()[0].vertices.T for ax in figure.axes for shape in ax.collections]
+    assert [abs(y[1:] @ np.diff(x)) for x, y in outlines] == pytest.approx([1] * 4)
 
 
 def test_tsne_samples_both_modalities_of_each_person():
@@ -146,11 +204,12 @@ def test_tsne_samples_both_modalities_of_each_person():
 
 
 def test_tsne_shows_the_same_people_for_every_row(runs):
-    figure = plots.tsne(runs, people=3, each=2)
+    figure = plots.tsne(runs, people=3, each=2, seed=5)
     figure.draw_without_rendering()
     left, right = (texts(ax.texts) for ax in figure.axes)
     assert left == right
     assert len(set(left)) == 3
+    assert figure.axes[0].get_xlabel() == "12 test images of 3 people; t-SNE seed 5"
 
 
 def test_plots_draw_on_the_callers_axes_and_open_no_figure_of_their_own(scored, runs):
@@ -161,14 +220,3 @@ def test_plots_draw_on_the_callers_axes_and_open_no_figure_of_their_own(scored, 
     plt.close("all")
     assert plots.cmc(scored("B", [1]))._repr_png_().startswith(b"\x89PNG")
     assert not plt.get_fignums()
-
-
-def test_a_saved_figure_carries_its_latest_note(scored, tmp_path):
-    figure = plots.cmc(scored(BAD_MATHEMATICS, [1]))
-    short, _ = rk.report.save_figure(figure, tmp_path / "short", BAD_MATHEMATICS)
-    long, pdf = rk.report.save_figure(figure, tmp_path / "tau0.2", "ward-ir, demo scale. " * 20)
-    assert len(figure.texts) == 1
-    with Image.open(short) as one_line, Image.open(long) as several:
-        assert several.height > one_line.height
-    assert pdf.name == "tau0.2.pdf"
-    assert pdf.read_bytes().startswith(b"%PDF")

@@ -1,3 +1,4 @@
+import shutil
 from base64 import b64decode
 
 import ipywidgets
@@ -8,7 +9,8 @@ from matplotlib.figure import Figure
 
 import reidkit as rk
 from reidkit.report import widgets
-from reidkit.runs.embedding import activation_maps
+from reidkit.report.plots.grad_cam import grad_cam
+from reidkit.runs.rebuilding import load_network
 from reidkit.scoring import scores as scoring
 from reidkit.scoring import trials_of
 
@@ -82,6 +84,36 @@ def test_a_sweep_shows_the_numbers_of_the_static_figure(full, outputs, unrendere
     assert f"mAP {scores['mAP'].mean():.2f}" in explorer.status.value
 
 
+def test_a_new_explorer_finds_what_is_finished_half_done_or_training(full, outputs, unrendered):
+    def stop(epoch):
+        raise KeyboardInterrupt
+
+    rk.train(
+        {"found": full.vary(beta=7), "unlike": full.vary(beta=8, tau=1), "ablated": full.vary(beta=9).without("hc")}
+    )
+    with pytest.raises(KeyboardInterrupt):
+        rk.train(full.vary(beta=5), progress=lambda *_: None, on_epoch=stop)
+    explorer = widgets.sweep_explorer(full, "beta", [2])
+    assert [value for _, value in explorer.slider.options] == [2, 5, 7]
+    assert explorer.overview.value == "Finished: beta = 7. Half done: beta = 5."
+    explorer.slider.value = 5
+    assert "of 4 steps. Press the button to go on" in explorer.status.value
+    with rk.open_run(rk.plan(full.vary(beta=5))["run"][0]).files.lock():
+        explorer.again.click()
+    assert "beta = 5 is training" in explorer.status.value
+
+
+def test_two_sliders_browse_a_heat_map_without_touching_the_store(full, outputs, unrendered):
+    scores = rk.evaluate(rk.train(full.vary(beta=1, rank_by="dot")), "all-single")
+    explorer = widgets.sweep_explorer(full, {"beta": [1, 2], "rank_by": ["cosine"]})
+    explorer.entries["rank_by"].value = "dot"
+    shutil.rmtree(outputs)
+    explorer.sliders["beta"].value = 1
+    assert f"beta = 1, rank_by = dot: rank-1 {scores['R1'][0]:.2f}" in explorer.status.value
+    cells = explorer.live.figure().axes[0].collections[0].get_array().filled(np.nan)
+    np.testing.assert_allclose(cells, [[scores["mAP"][0]] * 2, [np.nan] * 2])
+
+
 @pytest.mark.parametrize("text", ["lots", "nan", "-1"])
 def test_an_impossible_value_is_shown_and_raised(full, outputs, unrendered, text):
     explorer = widgets.sweep_explorer(full, "hc_weight", [0.5])
@@ -108,12 +140,13 @@ def test_retrieval_shows_the_scorers_ranking_and_the_networks_maps(runs, unrende
     ax = explorer.figure().axes[0]
     texts = [text.get_text() for text in ax.texts]
     expected = [
-        f"no. {person}\n{value:.2f}" for person, value in zip(data.test.person[rows], similarities, strict=True)
+        f"no. {person}\n{value:.3f}" for person, value in zip(data.test.person[rows], similarities, strict=True)
     ]
     assert [text for text in texts if text.startswith("no. ")][1:] == expected
     assert texts.count("✓") == (data.test.person[rows] == data.test.person[trials.queries[2]]).sum()
     last = data.test[rows[-1:]]
-    heat = activation_maps(run, rk.data.pixels(last, run.image_size), last.infrared)[0]
+    query = rk.embed(run, data.test)[trials.queries[2:3]]
+    heat = grad_cam(load_network(run), rk.data.pixels(last, run.image_size), last.infrared, query)[0]
     np.testing.assert_allclose(ax.images[-1].get_array(), heat, atol=1e-5)
 
 
@@ -129,6 +162,8 @@ def test_retrieval_controls_follow_the_run(runs, unrendered):
         explorer.matches("sysu", "all-single", 0)
 
 
-def test_retrieval_needs_a_run_that_knows_its_data(runs):
-    with pytest.raises(rk.ReidkitError, match=r"from rk\.train"):
-        widgets.retrieval_explorer(rk.open_run(runs["sysu"][0].key))
+def test_retrieval_by_key_needs_the_data(runs, full, unrendered):
+    opened = rk.open_run(runs["sysu"][0].key)
+    with pytest.raises(rk.ReidkitError, match="data="):
+        widgets.retrieval_explorer(opened)
+    assert widgets.retrieval_explorer(opened, data=full.data).protocol.options == full.data.protocols

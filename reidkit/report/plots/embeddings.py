@@ -1,15 +1,17 @@
 """Pictures of the embedding space: how similar pairs are, and where people lie."""
 
 import numpy as np
+import seaborn as sns
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patheffects import withStroke
 
-from reidkit.data import Images
+from reidkit.data import Dataset, Images
 from reidkit.errors import ReidkitError
-from reidkit.metrics import cosine_chunks
-from reidkit.report.plots.runs import by_label, embedded_test_set
+from reidkit.metrics import cosine_chunks, unit_rows
+from reidkit.report.plots.runs import by_label, embedded_test_set, source_of
+from reidkit.report.saving import credit
 from reidkit.report.style import MUTED, PALETTE, RIGHT, WRONG, Panels, panels, plain
 from reidkit.runs.evaluation import Runs
 
@@ -43,25 +45,26 @@ def d_prime(counts: np.ndarray) -> float:
     return float((means[0] - means[1]) / np.sqrt(variance)) if variance > 0 else float("nan")
 
 
-def similarity_histograms(runs: Runs, axes: Panels = None) -> Figure:
+def similarity_histograms(runs: Runs, axes: Panels = None, *, data: Dataset | None = None) -> Figure:
     """A panel per label: the similarity of test pairs, pooled over its runs. Each histogram has area 1."""
     rows = by_label(runs)
+    figure, axs = panels(axes, len(rows), (3.7, 3.2))
     counts: list[list[np.ndarray]] = []
     kinds = []
     for row in rows.values():
         counts.append([])
-        for data, features in map(embedded_test_set, row):
-            counts[-1].append(pair_counts(features, data.test))
-        kinds.append("visible–infrared" if _two_modalities(data.test) else "cross-camera")
+        for run in row:
+            shown, features = embedded_test_set(run, data)
+            counts[-1].append(pair_counts(unit_rows(features, np.arange(len(features))), shown.test))
+            credit(figure, [source_of(run, shown)])
+        kinds.append("visible–infrared" if _two_modalities(shown.test) else "cross-camera")
     used = np.flatnonzero(sum(np.sum(row, axis=(0, 1)) for row in counts))
-    starts = np.arange(used[0], used[-1] + 1, max(1, (used[-1] - used[0]) // 50))
-    edges = _EDGES[[*starts, used[-1] + 1]]
-    figure, axs = panels(axes, len(rows), (3.7, 3.2))
+    edges = _EDGES[[*range(used[0], used[-1] + 1, max(1, (used[-1] - used[0]) // 50)), used[-1] + 1]].tolist()
     for ax, label, per_run, kind in zip(axs, rows, counts, kinds, strict=True):
-        bars = np.add.reduceat(np.sum(per_run, axis=0), starts, axis=1)
-        same, different = bars / bars.sum(axis=1, keepdims=True) / np.diff(edges)
-        ax.stairs(different, edges, color=WRONG, hatch="////", linewidth=1.2, label="two people")
-        ax.stairs(same, edges, color=RIGHT, fill=True, alpha=0.6, label="one person")
+        same, different = np.sum(per_run, axis=0)
+        common = {"x": _CENTRES, "bins": edges, "stat": "density", "element": "step", "ax": ax}
+        sns.histplot(weights=different, color=WRONG, alpha=0.1, hatch="////", label="two people", **common)
+        sns.histplot(weights=same, color=RIGHT, alpha=0.6, label="one person", **common)
         gaps = [d_prime(one) for one in per_run]
         spread = f" ± {np.std(gaps, ddof=1):.2f} over {len(gaps)} runs" if len(gaps) > 1 else ""
         ax.set_title(f"{plain(label)}\nd′ = {np.mean(gaps):.2f}{spread}".strip())
@@ -81,7 +84,9 @@ def sample_people(images: Images, people: int, each: int, seed: int) -> np.ndarr
     return np.concatenate([random.permutation(np.flatnonzero(group))[:each] for group in groups])
 
 
-def tsne(runs: Runs, *, people: int = 20, each: int = 10, seed: int = 0, axes: Panels = None) -> Figure:
+def tsne(
+    runs: Runs, *, people: int = 20, each: int = 10, seed: int = 0, data: Dataset | None = None, axes: Panels = None
+) -> Figure:
     """t-SNE of the same images of `people` random test people: a column per label and a row per seed."""
     from sklearn.manifold import TSNE  # slow to import
 
@@ -91,16 +96,19 @@ def tsne(runs: Runs, *, people: int = 20, each: int = 10, seed: int = 0, axes: P
     cells = sorted(((label, run) for label, row in rows.items() for run in row), key=lambda cell: cell[1].seed)
     figure, axs = panels(axes, len(cells), (4.8, 4.6), columns=len(rows))
     for ax, (label, run) in zip(axs, cells, strict=True):
-        data, features = embedded_test_set(run)
-        chosen = sample_people(data.test, people, each, seed)
+        shown, features = embedded_test_set(run, data)
+        chosen = sample_people(shown.test, people, each, seed)
+        images = shown.test[chosen]
         projection = TSNE(perplexity=min(30, (len(chosen) - 1) / 3), metric="cosine", init="random", random_state=seed)
-        _scatter(ax, projection.fit_transform(features[chosen]), data.test[chosen])
-        split = f", split {data.split}" if len(data.splits) > 1 else ""
+        _scatter(ax, projection.fit_transform(features[chosen]), images)
+        split = f", split {shown.split}" if len(shown.splits) > 1 else ""
         ax.set_title(plain(f"{label} (seed {run.seed}{split})".strip()))
+        ax.set_xlabel(f"{len(images)} test images of {len(images.people)} people; t-SNE seed {seed}", color=MUTED)
+        credit(figure, [source_of(run, shown)])
     keys = [
         Line2D([], [], marker=m, color=MUTED, markerfacecolor=f, linestyle="") for m, f in (("o", MUTED), ("^", "none"))
     ]
-    axs[-1].legend(keys, ["visible", "infrared"], loc="upper right", bbox_to_anchor=(1, 0), ncols=2)
+    axs[-1].legend(keys, ["visible", "infrared"], loc="upper right", bbox_to_anchor=(1, -0.06), ncols=2)
     return figure
 
 

@@ -1,109 +1,125 @@
-"""Queries beside their best matches."""
+"""Queries beside their best matches, by one model or by several."""
 
 from collections.abc import Sequence
+from functools import cached_property
+from numbers import Integral
 from pathlib import Path
+from textwrap import fill
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.patches import Rectangle
+from torch import nn
 
-from reidkit.data import pixels as read_pixels
+from reidkit.data import Dataset, pixels
 from reidkit.errors import ReidkitError
-from reidkit.report.plots.runs import embedded_test_set
-from reidkit.report.style import HEAT, INK, MUTED, RIGHT, WRONG, panels, plain
+from reidkit.report.plots.grad_cam import grad_cam as grad_cam_maps
+from reidkit.report.plots.runs import by_name, embedded_test_set, source_of
+from reidkit.report.plots.sheet import match_sheet, sheet_inches
+from reidkit.report.saving import credit
+from reidkit.report.style import Panels, panels, plain
 from reidkit.runs import Run
+from reidkit.runs.evaluation import Runs
+from reidkit.runs.rebuilding import load_network
+from reidkit.scoring import Protocol, trials_of
 from reidkit.scoring import scores as scoring
-from reidkit.scoring import trials_of
 
-# The sheet's unit is a picture's width. Pictures are twice as tall, with a caption underneath.
-_COLUMN, _ROW, _QUERY_GAP, _INCHES = 1.16, 2.72, 0.3, 0.72
+THUMBNAIL = (128, 64)
 
 
-def match_sheet(
-    pixels: Sequence[Sequence[np.ndarray] | np.ndarray] | np.ndarray,
-    captions: Sequence[Sequence[str]],
-    correct: Sequence[Sequence[bool | None]] | None = None,
-    heat: Sequence[Sequence[np.ndarray] | np.ndarray] | np.ndarray | None = None,
-    ax: Axes | None = None,
-) -> Figure:
-    """A contact sheet. Every argument is indexed [row][column], and column 0 is the row's query.
+class Retrieval:
+    """One run's searches of a test set."""
 
-    pixels: uint8 pictures (H, W, 3). Rows may differ in length.
-    captions: up to two lines of about twelve characters under each picture.
-    correct: True gives a tick and a solid frame, False a cross and a dashed one, None (as for the query) neither.
-    heat: maps (h, w) of any size and range, laid over the pictures.
-    """
-    shape = [len(row) for row in pixels]
-    if not shape or min(shape) == 0:
-        raise ReidkitError("A match sheet needs at least one row, and a query picture in each.")
-    for name, given in (("captions", captions), ("correct", correct), ("heat", heat)):
-        if given is not None and (found := [len(row) for row in given]) != shape:
-            raise ReidkitError(f"`{name}` needs one entry per picture, in rows of {shape}, but has rows of {found}.")
-    width, height = max(shape) * _COLUMN + _QUERY_GAP, len(shape) * _ROW + 0.4
-    figure, (ax,) = panels(ax, 1, (width * _INCHES, height * _INCHES))
-    for column in range(max(shape)):
-        heading = f"Rank {column}" if column else "Query"
-        ax.text(_left(column) + 0.5, -0.12, heading, ha="center", fontsize=8, fontweight="normal" if column else "bold")
-    for row, pictures in enumerate(pixels):
-        for column, picture in enumerate(pictures):
-            left, top = _left(column), row * _ROW
-            extent = (left, left + 1, top + 2, top)
-            ax.imshow(picture, extent=extent)
-            if heat is not None:
-                ax.imshow(heat[row][column], extent=extent, cmap=HEAT, alpha=0.5, interpolation="bilinear")
-            ax.text(left + 0.5, top + 2.09, plain(captions[row][column]), ha="center", va="top", fontsize=7, color=INK)
-            _frame(ax, left, top, None if correct is None else correct[row][column])
-    ax.set(xlim=(-0.08, width - 0.08), ylim=(height - 0.4, -0.4))
-    ax.set_axis_off()
-    return figure
+    def __init__(self, name: str, run: Run, data: Dataset | None) -> None:
+        self.name, self.run = name, run
+        self.data, self.features = embedded_test_set(run, data)
 
+    @cached_property
+    def network(self) -> nn.Module:
+        return load_network(self.run)
 
-def _left(column: int) -> float:
-    return column * _COLUMN + (_QUERY_GAP if column else 0)
+    def draw(self, ax: Axes, trials: Protocol, queries: Sequence[int], top: int, grad_cam: bool) -> Figure:
+        """A row for each query number (from 1), and under it a row of maps if they are asked for."""
+        test, rank_by = self.data.test, self.run.testing.rank_by
+        rows: list[tuple[Any, ...]] = []  # pictures, captions, ticks and maps
+        numbers = f"{'query' if len(queries) == 1 else 'queries'} {', '.join(map(str, queries))}"
+        heading = [f"{self.name} on {self.data.label}, {trials.name}", numbers]
+        for query in queries:
+            if not isinstance(query, Integral) or not 1 <= query <= len(trials.queries):
+                raise ReidkitError(f"{trials.name} has queries 1 to {len(trials.queries):,}, and no query {query!r}.")
+            row = trials.queries[query - 1]
+            ranked, values = scoring.ranked_matches(self.features, test, trials, row, top=len(test), rank_by=rank_by)
+            right, shown = test.person[ranked] == test.person[row], test[[row, *ranked[:top]]]
+            notes = ["infrared" if shown.infrared[0] else "visible", *(f"{value:.3f}" for value in values[:top])]
+            captions = [f"no. {person}\n{note}" for person, note in zip(shown.person, notes, strict=True)]
+            pictures = pixels(shown, THUMBNAIL)
+            blank: list[Any] = [None] * len(shown)
+            rows.append((pictures, captions, [None, *right[:top].tolist()], blank))
+            if grad_cam and (maps := self.maps(row, ranked[:top])) is not None:
+                grey = pictures.mean(axis=3, keepdims=True).repeat(3, axis=3).astype(np.uint8)
+                rows.append((grey, [f"camera {camera}" for camera in shown.camera], blank, list(maps)))
+            if len(queries) == 1:
+                first = f"the first true match is image {right.argmax() + 1} of {len(ranked):,}" if right.any() else ""
+                heading += [first or "it has no true match, so is not scored"]
+        heading += ["by dot product"] * (rank_by == "dot") + ["before re-ranking"] * self.run.testing.rerank
+        if grad_cam:
+            heading += ["with Grad-CAM" if len(rows) > len(queries) else 'no Grad-CAM, for want of a map named "last"']
+        sheet, words, ticks, heat = zip(*rows, strict=True)
+        figure = match_sheet(sheet, words, ticks, heat, ax)
+        ax.set_title(plain(fill("; ".join(heading), 12 * (top + 1))), fontsize=9)
+        return credit(figure, [source_of(self.run, self.data)])
 
-
-def _frame(ax: Axes, left: float, top: float, correct: bool | None) -> None:
-    if correct is None:
-        ax.add_patch(Rectangle((left, top), 1, 2, fill=False, edgecolor=MUTED, linewidth=0.6))
-        return
-    colour, dashes, sign = (RIGHT, "-", "✓") if correct else (WRONG, "--", "✗")
-    ax.add_patch(Rectangle((left, top), 1, 2, fill=False, edgecolor=colour, linewidth=2.2, linestyle=dashes))
-    badge = {"boxstyle": "square,pad=0.15", "facecolor": colour, "linewidth": 0}
-    ax.text(left + 0.04, top + 0.04, sign, va="top", color="white", fontsize=9, fontweight="bold", bbox=badge)
+    def maps(self, query: int, matches: np.ndarray) -> np.ndarray | None:
+        """Grad-CAM of the query's similarity to its first match, and of each match's to the query."""
+        if not len(matches):
+            return None
+        shown, targets = self.data.test[[query, *matches]], self.features[[matches[0], *[query] * len(matches)]]
+        pictures = pixels(shown, self.run.image_size)
+        return grad_cam_maps(self.network, pictures, shown.infrared, targets, self.run.testing.rank_by)
 
 
 def ranked_matches(
-    run: Run,
+    run: Runs,
     protocol: str | None = None,
     *,
-    queries: int = 4,
-    top: int = 10,
+    queries: int | Sequence[int] = 4,
+    top: int | None = None,
+    grad_cam: bool = False,
+    data: Dataset | None = None,
     draw: str = "community",
     permutations: str | Path | None = None,
-    ax: Axes | None = None,
+    ax: Panels = None,
 ) -> Figure:
-    """Evenly spaced queries, picked without regard to the outcome, and their nearest images in the first gallery.
+    """Queries and their `top` nearest images in the first gallery: 10 for one run, and 5 for several, side by side.
 
-    The order is by cosine similarity, after the protocol's removals. Queries that the protocol drops are skipped.
-    The protocol defaults to the set's first.
+    `queries` lists their numbers, from 1, or says how many to pick, evenly spaced and without regard to the outcome.
+    The order is the run's own, after the protocol's removals. The protocol defaults to the set's first.
     """
-    if min(queries, top) < 1:
-        raise ReidkitError(f"Expected at least one query and one match, but got queries={queries} and top={top}.")
-    data, features = embedded_test_set(run)
-    trials = trials_of(data, protocol or data.protocols[0], draw, permutations or None)
-    test, gallery = data.test, trials.galleries[0]
+    models = [Retrieval(name, one, data) for name, one in by_name(run).items()]
+    shown = models[0].data
+    if not all(np.array_equal(model.data.test.paths, shown.test.paths) for model in models):
+        raise ReidkitError("These runs have different test images. Pass runs of one split, or one test set as data=.")
+    trials = trials_of(shown, protocol or shown.protocols[0], draw, permutations or None)
+    numbers = list(queries) if isinstance(queries, Sequence | np.ndarray) else _spaced(trials, queries)
+    top = (10 if len(models) == 1 else 5) if top is None else top
+    if not numbers or not isinstance(top, Integral) or top < 1:
+        raise ReidkitError(f"Expected at least one query and one match, but got queries={queries!r} and top={top!r}.")
+    top = min(top, len(trials.galleries[0]))
+    width, height = sheet_inches(len(numbers) * (2 if grad_cam else 1), top + 1)
+    figure, axs = panels(ax, len(models), (width + 0.6, height + 0.2), columns=2)
+    for own, model in zip(axs, models, strict=True):
+        model.draw(own, trials, numbers, top, grad_cam)
+    return figure
+
+
+def _spaced(trials: Protocol, count: int) -> list[int]:
+    """The numbers of `count` evenly spaced queries, among those that have a true match."""
+    gallery, person = trials.galleries[0], trials.images.person
     answerable = [
-        query
-        for query in trials.queries
-        if not trials.removed(np.array([query]), gallery[test.person[gallery] == test.person[query]]).all()
+        number
+        for number, query in enumerate(trials.queries, start=1)
+        if not trials.removed(np.array([query]), gallery[person[gallery] == person[query]]).all()
     ]
-    count = min(queries, len(answerable))
-    pictures, captions, correct = [], [], []
-    for query in (answerable[(2 * row + 1) * len(answerable) // (2 * count)] for row in range(count)):
-        matches, similarities = scoring.ranked_matches(features, test, trials, query, top=top)
-        pictures.append(read_pixels(test[[query, *matches]], (128, 64)))
-        notes = ["infrared" if test.infrared[query] else "visible", *(f"{value:.3f}" for value in similarities)]
-        captions.append([f"no. {test.person[row]}\n{note}" for row, note in zip([query, *matches], notes, strict=True)])
-        correct.append([None, *(test.person[matches] == test.person[query]).tolist()])
-    return match_sheet(pictures, captions, correct, ax=ax)
+    count = min(count, len(answerable)) if isinstance(count, Integral) else 0
+    return [answerable[(2 * row + 1) * len(answerable) // (2 * count)] for row in range(count)]

@@ -1,13 +1,15 @@
 """What the plots need from trained runs."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from reidkit.data import Dataset
-from reidkit.errors import ReidkitError
-from reidkit.metrics import unit_rows
+from reidkit.report.saving import Source
+from reidkit.report.tables.statistics import Result
 from reidkit.runs import Run
 from reidkit.runs.embedding import embed
-from reidkit.runs.evaluation import Runs, labelled_runs
+from reidkit.runs.evaluation import Runs, labelled_runs, scored_set
 
 
 def by_label(runs: Runs) -> dict[str, list[Run]]:
@@ -18,9 +20,25 @@ def by_label(runs: Runs) -> dict[str, list[Run]]:
     return {label: list(row.values()) for label, row in rows.items()}
 
 
-def embedded_test_set(run: Run) -> tuple[Dataset, np.ndarray]:
-    """The run's data set, and the features (N, D) by which its test images are scored, at unit length."""
-    if not isinstance(run, Run) or run.experiment is None:
-        raise ReidkitError(f"Expected one run from rk.train, such as runs[label][0], but got {run!r:.80}.")
-    data = run.experiment.data
-    return data, unit_rows(embed(run, data.test, run.experiment.testing.flip_test), np.arange(len(data.test)))
+def by_name(runs: Runs) -> dict[str, Run]:
+    """Each run under its label, with its seed and key where the label has several."""
+    return {
+        label if len(row) == 1 else f"{label} (seed {run.seed}, run {run.key[:6]})": run
+        for label, row in by_label(runs).items()
+        for run in row
+    }
+
+
+def embedded_test_set(run: Run, data: Dataset | None) -> tuple[Dataset, np.ndarray]:
+    """`data` or else the run's own set, and the features (N, D) by which its test images are scored."""
+    data = scored_set(run, data)
+    return data, embed(run, data.test)
+
+
+def source_of(run: Run, shown_on: Dataset | None = None) -> Source:
+    trained_on = run.record["data"]
+    return Source(run.key, run.record["scale"], trained_on, shown_on.label if shown_on else trained_on)
+
+
+def sources_of(found: Iterable[Result]) -> list[Source]:
+    return [Source(run, r.scale, r.trained_on, r.data) for r in found for run in r.scores["run"]]
