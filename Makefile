@@ -24,19 +24,9 @@ pin: .venv/installed  ## after a change to code that is in a run's key
 benchmark: .venv/installed
 	$(BIN)/python -m benchmarks
 
-# After `reidkit reproduce all`. Only generated people may be committed.
-PUBLISHED_FIGURES := lpgat/table1_sysu_matches lpgat/sec1_local_features_people lpgat/fig7_similarity \
-	cminfonet/sec1_saliency_search_gates cminfonet/fig5_tsne
-publish:
-	rm -rf outputs/published
-	for paper in lpgat cminfonet; do \
-		mkdir -p outputs/published/tables/$$paper outputs/published/figures/$$paper && \
-		cp outputs/tables/demo/generated-*/$$paper/table*.md outputs/tables/demo/generated-*/$$paper/table*.csv \
-			outputs/published/tables/$$paper || exit 1; \
-	done
-	for figure in $(PUBLISHED_FIGURES); do \
-		cp outputs/figures/demo/generated-sysu/$$figure.png outputs/published/figures/$$figure.png || exit 1; \
-	done
+SCALE ?= demo
+publish: .venv/installed  ## the tour and the lessons, executed, in outputs/published; stored runs are reused
+	$(BIN)/python tools/publish.py --scale $(SCALE) $(NOTEBOOKS)
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv

@@ -72,10 +72,14 @@ def init(options: Namespace) -> None:
     """Copy the notebooks out of the installed package. Existing files are kept."""
     from reidkit.notebook import library
 
-    written, differing = library.init(options.folder)
-    for path in differing:
-        print(f"Kept your {path}. To get the packaged one, move it away and run this again.")
-    print(f"Copied {len(written)} notebooks. Next, in {options.folder}: `reidkit reproduce` or `jupyter lab`.")
+    written, differing = library.init(options.folder, options.minimal, options.refresh)
+    for path, kept in differing.items():
+        print(
+            f"Kept your {path}"
+            + (f" as {kept}." if kept != path else ". --refresh moves it aside for the packaged one.")
+        )
+    command = f"reidkit reproduce {library.TEMPLATE * options.minimal}".strip()
+    print(f"Notebooks copied: {len(written)}. Next, in {options.folder}: `{command}` or `jupyter lab`.")
 
 
 def list_runs(_: Namespace) -> None:
@@ -153,7 +157,10 @@ def parser() -> ArgumentParser:
     add("--pairs", type=Path, metavar="FILE.csv", help="labelled pairs, to set a threshold for 'no match'")
     add("--false-match-rate", type=float, default=0.01, metavar="RATE", help="default: 0.01")
 
-    command(init)("folder", type=Path, metavar="DIR")
+    add = command(init)
+    add("folder", type=Path, metavar="DIR")
+    add("--minimal", action="store_true", help="copy only start/your_paper, the template for a paper of your own")
+    add("--refresh", action="store_true", help="replace notebooks that differ, keeping yours in DIR/earlier-notebooks")
 
     runs = commands.add_parser("runs", help="List, compare or remove stored runs.").add_subparsers(required=True)
     command(list_runs, "list", runs)

@@ -43,6 +43,8 @@ def read_config() -> dict[str, Any]:
         ) from error
     for key in config.keys() - KEYS:
         raise unknown(f"key in {path}:", key, KEYS)
+    if not isinstance(outputs := config.get("outputs", "outputs"), str) or not outputs:
+        raise ReidkitError(f"outputs in {path} takes a folder in quotes, as in outputs = 'results'. Found {outputs!r}.")
     return config
 
 

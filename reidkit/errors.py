@@ -7,6 +7,10 @@ from difflib import get_close_matches
 class ReidkitError(ValueError):
     """Something the user can mend. The message says what was expected, what was found and what to do."""
 
+    def _render_traceback_(self) -> list[str]:
+        """What Jupyter shows in place of a traceback."""
+        return [f"ReidkitError: {self}"]
+
 
 class Stopped(KeyboardInterrupt):
     """An interruption that says how to go on."""

@@ -52,6 +52,14 @@ def append_text(path: Path, text: str) -> None:
         file.write(text)
 
 
+def ignore_in_git(folder: Path, *names: str) -> None:
+    """Keeps these entries of `folder` out of git, since they may show people. The user's own files stay visible."""
+    path = folder / ".gitignore"
+    lines = path.read_text(encoding="utf-8").splitlines() if path.is_file() else ["/.gitignore"]
+    if missing := [f"/{name}" for name in names if f"/{name}" not in lines]:
+        write_text(path, "\n".join([*lines, *missing, ""]))
+
+
 def lock(path: Path) -> BaseFileLock:
     """The operating system's lock on the file `path`, not yet taken. It is freed when its owner dies."""
     try:

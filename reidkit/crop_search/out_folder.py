@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from reidkit.errors import ReidkitError
-from reidkit.files import atomic, file_digest
+from reidkit.files import atomic, file_digest, ignore_in_git
 
 PAGES = 5
 TABLE, RECORD = "matches.csv", "search.json"
@@ -44,6 +44,7 @@ def check_free(out: Path) -> None:
 def write(out: Path, contents: Mapping[str, bytes], about: Mapping[str, Any]) -> None:
     """Replaces the earlier search's files. The record goes first, so that a search cut short can be run again."""
     check_free(out)
+    ignore_in_git(out, "sheet-*.png")
     for stale in written_in(out) - {out / RECORD}:
         try:
             stale.unlink()

@@ -1,9 +1,11 @@
-"""Learning a notebook's runs without a kernel, by executing only its `parameters`, `setup` and `runs` cells."""
+"""How `reidkit reproduce` reaches a notebook: by one cell, added after the parameters.
+
+The same prepared notebook is planned here, by executing only its tagged cells, and later executed whole in a kernel.
+"""
 
 import contextlib
 import io
 import linecache
-import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,33 +16,42 @@ import nbformat
 from reidkit.errors import ReidkitError
 from reidkit.files import digest_of
 from reidkit.notebook import Notebook
-from reidkit.notebook.context import DRY_RUN
-from reidkit.notebook.parameters import checked, declared
+from reidkit.notebook.conversions import like
+from reidkit.notebook.document import BATCH, INJECTED, PARAMETERS, Document, tags_of
+from reidkit.notebook.filing import Record
 from reidkit.runs.key import Job
 from reidkit.runs.matching import jobs_of
+
+PLUMBING = "\n\n# For this execution only\n"
 
 
 @dataclass(frozen=True)
 class Collected:
     path: Path
-    parameters: dict[str, Any]  # converted, and only those that this notebook has
+    parameters: dict[str, Any]  # those given, converted, that this notebook has
     jobs: dict[str, list[Job]]
-    executed: Path  # where its executed copy goes, without an extension
+    record: Record  # of its executed copy
     ignores_data: bool  # it loads data, but none of what its `data` parameter names
 
 
-def tagged(path: Path, *tags: str) -> list[str]:
-    cells = nbformat.read(path, as_version=4).cells
-    return [
-        cell.source for cell in cells if cell.cell_type == "code" and set(tags) & set(cell.metadata.get("tags", []))
-    ]
-
-
 def defaults(path: Path) -> dict[str, Any]:
-    cells = tagged(path, "parameters")
-    if len(cells) != 1:
-        raise ReidkitError(f"{path.name} needs exactly one cell tagged `parameters`, and has {len(cells)}.")
-    return declared(cells[0])
+    return Document(path).defaults()
+
+
+def prepared(
+    path: Path, parameters: Mapping[str, Any], dry_run: bool = False, environment: Mapping[str, str] | None = None
+) -> nbformat.NotebookNode:
+    lines = [
+        f"__session__, {BATCH} = {str(path)!r}, {'dry run' if dry_run else 'run'!r}",
+        f"__import__('os').environ.update({dict(environment or {})!r})",
+        f"__import__('sys').path.append({str(path.parent)!r})",  # modules beside the notebook, as in JupyterLab
+    ]
+    values = ["# Parameters", *(f"{name} = {value!r}" for name, value in parameters.items())]
+    added = nbformat.v4.new_code_cell("\n".join(values) + PLUMBING + "\n".join(lines), metadata={"tags": [INJECTED]})
+    notebook = nbformat.v4.upgrade(nbformat.read(path, as_version=4))
+    notebook.cells = [cell for cell in notebook.cells if INJECTED not in tags_of(cell)]
+    notebook.cells.insert(1 + [PARAMETERS in tags_of(cell) for cell in notebook.cells].index(True), added)
+    return notebook
 
 
 def run_cell(source: str, namespace: dict[str, Any]) -> None:
@@ -51,13 +62,12 @@ def run_cell(source: str, namespace: dict[str, Any]) -> None:
 
 def collect(name: str, path: Path, given: Mapping[str, Any], dry_run: bool = False) -> Collected:
     own = defaults(path)
-    parameters = checked({key: value for key, value in given.items() if key in own}, own)
-    namespace: dict[str, Any] = {"__name__": "__main__"} | own | parameters | ({DRY_RUN: True} if dry_run else {})
-    if str(path.parent) not in sys.path:
-        sys.path.append(str(path.parent))  # modules beside the notebook, as in JupyterLab
+    parameters = {key: like(key, value, own[key]) for key, value in given.items() if key in own}
+    namespace: dict[str, Any] = {"__name__": "__main__"}
     with contextlib.redirect_stdout(io.StringIO()):
-        for source in tagged(path, "setup", "runs"):
-            run_cell(source, namespace)
+        for cell in prepared(path, parameters, dry_run).cells:
+            if cell.cell_type == "code" and tags_of(cell) & {PARAMETERS, INJECTED, "setup", "runs"}:
+                run_cell(cell.source, namespace)
     context = next((value for value in namespace.values() if isinstance(value, Notebook)), None)
     if context is None or context.name != name:
         raise ReidkitError(
@@ -65,4 +75,4 @@ def collect(name: str, path: Path, given: Mapping[str, Any], dry_run: bool = Fal
             "are filed under its own name."
         )
     ignores_data = bool(context.sources and context.labels and not context.entries_used)
-    return Collected(path, parameters, jobs_of(namespace.get("rows", {})), context.stem("executed"), ignores_data)
+    return Collected(path, parameters, jobs_of(namespace.get("rows", {})), context.record("executed"), ignores_data)

@@ -1,74 +1,96 @@
-"""Papermill only warns of a mistyped parameter, and passes many values as text. Here both are put right."""
+"""A notebook's parameters as they now stand in its namespace, checked against what its file declares."""
 
-import ast
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable
+from difflib import get_close_matches
+from pathlib import PurePath
 from typing import Any
 
-import yaml
-
 from reidkit.errors import ReidkitError, unknown
-from reidkit.experiment.recipe import converted
+from reidkit.notebook.conversions import like
+from reidkit.notebook.document import Document, find
+from reidkit.notebook.sources import parse_entries
 
-INJECTED_HEADING = "# Parameters\n"  # how papermill starts the cell that it adds
-PAPERMILL_NAMES = {"PAPERMILL_INPUT_PATH", "PAPERMILL_OUTPUT_PATH"}
-
-
-def assignments(source: str) -> dict[str, ast.expr]:
-    statements = ast.parse(source).body
-    if not all(isinstance(s, ast.Assign) and isinstance(s.targets[0], ast.Name) for s in statements):
-        raise ReidkitError("A parameters cell may hold only lines of the form `name = literal`.")
-    return {ast.unparse(s.targets[0]): s.value for s in statements if isinstance(s, ast.Assign)}
-
-
-def declared(source: str) -> dict[str, Any]:
-    """The defaults in a parameters cell. A derived value is refused, since it would ignore injected ones."""
-    try:
-        return {name: ast.literal_eval(value) for name, value in assignments(source).items()}
-    except (ValueError, SyntaxError) as error:
-        raise ReidkitError("A parameters cell may hold only literals. Derive other values in a later cell.") from error
+# What `Notebook` itself reads, with the values that hold where a notebook lacks one.
+COMMON = {
+    "scale": "demo",
+    "seed": 0,
+    "seeds": [],
+    "data": [],
+    "held_out": False,
+    "draw": "community",
+    "permutations": "",
+}
+NOT_PARAMETERS = {"In", "Out", "PAPERMILL_INPUT_PATH", "PAPERMILL_OUTPUT_PATH"}
 
 
-def as_list(name: str, value: Any) -> list[Any]:
-    if isinstance(value, str) and value.startswith("(") and value.endswith(")"):
-        value = f"[{value[1:-1]}]"
-    if isinstance(value, str) and value.startswith("["):
-        try:
-            value = yaml.safe_load(value)
-        except yaml.YAMLError:
-            raise ReidkitError(f"{name} cannot be {value!r}: expected a list, such as [1, 2].") from None
-    return list(value) if isinstance(value, list | tuple) else [] if value in ("", None) else [value]
+def is_plain(value: object) -> bool:
+    """Whether it could have been typed or injected as a parameter."""
+    if isinstance(value, list | tuple | set | dict):
+        return all(map(is_plain, value.values() if isinstance(value, dict) else value))
+    return value is None or isinstance(value, str | int | float | range | PurePath)
 
 
-def like(name: str, value: Any, default: Any) -> Any:
-    """`value` as the kind of thing that `default` is."""
-    if name == "seeds":
-        if not isinstance(value, list | tuple) and str(value).isdigit():
-            raise ReidkitError(f"seeds={value} could be one seed or a count. Give a list, such as '[0, 1, 2]'.")
-        return converted(name, as_list(name, value), list[int])
-    if isinstance(default, list | tuple):
-        example = default[0] if default else ""
-        example = 0.0 if type(example) is int else example  # a grid of whole numbers takes fractions too
-        items = [
-            item if type(item) is int and example != "" else like(name, item, example) for item in as_list(name, value)
-        ]
-        return type(default)(items)
-    if isinstance(value, bool) and not isinstance(default, bool):
-        raise ReidkitError(f"{name} cannot be {value!r}: expected a value like {default!r}.")
-    if isinstance(default, str) and isinstance(value, int | float):
-        return str(value)
-    if isinstance(default, dict) and isinstance(value, str):
-        value = yaml.safe_load(value)
-    return value if default is None else converted(name, value, type(default))
+class Parameters:
+    """They are the plain values that are there when the notebook starts, but for those that its other cells make."""
 
+    def __init__(self, name: str, namespace: dict[str, Any], hidden: Iterable[str] = ()) -> None:
+        self.notebook, self.namespace = name, namespace
+        self.document: Document | None = find(name, namespace)
+        typed = {name for name, value in namespace.items() if not name.startswith("_") and is_plain(value)}
+        made, declared = (self.document.binds(), self.document.literals()) if self.document else (set(), {})
+        self.names = typed - made - NOT_PARAMETERS - set(hidden) | (namespace.keys() & {*COMMON, *declared})
+        self.borrowed: set[str] = set()  # names that a later cell has used for something else, as `for seed in` does
+        self.values: dict[str, Any] = {}
+        self.texts: dict[str, str] = {}  # each value's repr, which also shows a list that was changed in place
 
-def checked(values: Mapping[str, Any], defaults: Mapping[str, Any]) -> dict[str, Any]:
-    for name in values.keys() - defaults.keys() - PAPERMILL_NAMES:
-        raise unknown("parameter", name, defaults)
-    return {name: like(name, value, defaults[name]) for name, value in values.items() if name in defaults}
+    def __getitem__(self, name: str) -> Any:
+        return self.now().get(name, COMMON[name])
 
+    def now(self) -> dict[str, Any]:
+        """The values, converted in the namespace too."""
+        shown = {name: self.namespace[name] for name in sorted(self.names - self.borrowed) if name in self.namespace}
+        changed = {
+            name: value
+            for name, value in shown.items()
+            if name not in self.values or (is_plain(value) and repr(value) != self.texts[name])
+        }
+        if changed:
+            changed = self._checked(changed)
+            self.namespace.update(changed)
+            self.values |= changed
+            self.texts |= {name: repr(value) for name, value in changed.items()}
+        return self.values
 
-def injected(history: Sequence[str], namespace: Mapping[str, Any]) -> dict[str, Any]:
-    """The parameters that papermill set, converted. `history` is the text of the cells run so far, this one last."""
-    if len(history) < 3 or not history[-2].startswith(INJECTED_HEADING):
-        return {}
-    return checked({name: namespace[name] for name in assignments(history[-2])}, declared(history[-3]))
+    def set_again(self, names: set[str]) -> None:
+        """A cell has assigned these. If it is the parameters cell, a mistyped name may have left it."""
+        if "scale" in names:
+            self.document = find(self.notebook, self.namespace)
+            self.names = self.names - self._mistyped().keys() | names
+        self.borrowed -= names
+        self.values = {name: value for name, value in self.values.items() if name not in names}
+
+    def _mistyped(self) -> dict[str, set[str]]:
+        """The names that would have no effect, each with those that may have been meant."""
+        document = self.document
+        if document and document.unattended and (strays := self.names - document.defaults().keys()):
+            return {name: set(document.defaults()) for name in sorted(strays)}
+        read = document.reads() if document else set()
+        known = {*COMMON, *(read & document.literals().keys() if document else ())}
+        return {
+            name: known for name in sorted(self.names - known - read) if get_close_matches(name, known, cutoff=0.75)
+        }
+
+    def _checked(self, values: dict[str, Any]) -> dict[str, Any]:
+        for name, known in self._mistyped().items():
+            raise unknown("parameter", name, known)
+        if "scale" not in self.namespace:
+            raise ReidkitError('Expected the parameter scale, such as scale = "demo". Run the first cell.')
+        defaults = (self.document.literals() if self.document else {}) | COMMON
+        unattended = self.document and self.document.unattended
+        for name in values.keys() & defaults.keys():
+            value, default = values[name], defaults[name]
+            # A reader may type 0.5 where the saved file has 1.
+            if unattended or name in COMMON or isinstance(value, str) or isinstance(default, list | dict):
+                values[name] = like(name, value, default)
+        parse_entries(values.get("data", []), must_exist=True)
+        return values

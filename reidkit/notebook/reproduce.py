@@ -1,20 +1,18 @@
 """`reidkit reproduce`: plan the chosen notebooks, train all their missing runs together, then execute them."""
 
 import contextlib
-import os
 import time
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
-from unittest import mock
-
-from papermill.exceptions import PapermillExecutionError
 
 from reidkit.config import outputs_folder
 from reidkit.errors import ReidkitError, reason, unknown
+from reidkit.notebook.book import link_pages, write_index
 from reidkit.notebook.collecting import Collected, collect, defaults
-from reidkit.notebook.executing import execute_notebook
-from reidkit.notebook.index import write_index
+from reidkit.notebook.executing import execute_notebook, file_execution
+from reidkit.notebook.filing import Record
 from reidkit.notebook.library import select
 from reidkit.notebook.summary import describe_plan
 from reidkit.runs.dispatch import STORED_ONLY_VARIABLE, Placement, labels_of
@@ -48,7 +46,9 @@ def describe_failures(failures: Mapping[str, str]) -> str:
     return "\n".join(f"FAILED {', '.join(group)}: {why}" for why, group in names.items())
 
 
-def execute_all(notebooks: Mapping[str, Collected], broken_runs: Mapping[str, BaseException]) -> dict[str, str]:
+def execute_all(
+    notebooks: Mapping[str, Collected], broken_runs: Mapping[str, BaseException], environment: Mapping[str, str]
+) -> dict[str, str]:
     failures = {}
     for number, (name, notebook) in enumerate(notebooks.items(), 1):
         print(f"[{number}/{len(notebooks)}] {name} ", end="", flush=True)
@@ -58,13 +58,9 @@ def execute_all(notebooks: Mapping[str, Collected], broken_runs: Mapping[str, Ba
         )
         if broken := next((job.key for job in needed if job and job.key in broken_runs), None):
             failures[name] = f"Run {broken} failed. {reason(broken_runs[broken])}"
-        else:
-            try:
-                execute_notebook(notebook)
-            except PapermillExecutionError as error:
-                failures[name] = f"{error.ename} in cell {error.exec_count}: {error.evalue}"
-            except Exception as error:
-                failures[name] = reason(error)
+            file_execution(replace(notebook.record, started=time.time(), failure=failures[name]))
+        elif why := execute_notebook(notebook, environment):
+            failures[name] = why
         print("FAILED" if name in failures else f"{time.monotonic() - started:.0f} s", flush=True)
     return failures
 
@@ -102,7 +98,12 @@ def reproduce(
         REUSE_VARIABLE: str(int(finished.reuse)),
         STORED_ONLY_VARIABLE: str(int(placement.cluster is not None)),
     }
-    with mock.patch.dict(os.environ, for_kernels):
-        failures |= execute_all(notebooks, broken_runs)
-    print(f"Results: {write_index(outputs_folder(), failures)}")
+    scale = next(iter(notebooks.values())).record.scale
+    for name, why in failures.items():  # these could not even be planned
+        file_execution(Record(f"executed/{scale}/unknown/{name}", name, failure=why))
+    try:
+        failures |= execute_all(notebooks, broken_runs, for_kernels)
+    finally:
+        link_pages(outputs_folder())
+        print(f"Results: {write_index(outputs_folder())}")
     return failures

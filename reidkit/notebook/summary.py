@@ -5,6 +5,7 @@ from collections.abc import Mapping
 import pandas as pd
 
 from reidkit.notebook.collecting import Collected
+from reidkit.notebook.library import PAPERS, folder_of
 from reidkit.runs.matching import FinishedRuns
 from reidkit.runs.plan import plan_of
 from reidkit.training.device import default_device, hardware
@@ -23,7 +24,9 @@ def totals(plan: pd.DataFrame) -> str:
 
 def describe_plan(notebooks: Mapping[str, Collected], finished: FinishedRuns, every_run: bool) -> str:
     """A run that notebooks share is listed once, under a table or figure of the papers where one needs it."""
-    order = sorted(notebooks, key=lambda name: (name.startswith("start/"), "/sec" in name))
+    order = sorted(
+        notebooks, key=lambda name: (folder_of(name) not in PAPERS, folder_of(name) != "start", "/sec" in name)
+    )
     jobs = {f"{name}: {label}": row for name in order for label, row in notebooks[name].jobs.items()}
     plan = plan_of(jobs, finished).drop_duplicates("run")
     if plan.empty:
@@ -33,9 +36,10 @@ def describe_plan(notebooks: Mapping[str, Collected], finished: FinishedRuns, ev
     lines += [f"{row.label}: {row.note}" for row in plan.itertuples() if row.note]
     if plan.note.str.contains("other code").any() and not finished.reuse:
         lines.append("To use the runs that other code made, add --reuse-other-code.")
-    extra = plan.label.str.startswith("start/")
-    if extra.any() and not extra.all():
-        lines += [f"The papers: {totals(plan[~extra])}", f"Added by start/: {totals(plan[extra])}"]
+    folders = [folder_of(label.partition(": ")[0]) for label in plan.label]
+    groups = pd.Series(["The papers" if f in PAPERS else f"Added by {f}/" for f in folders], plan.index)
+    if groups.nunique() > 1:
+        lines += [f"{group}: {totals(part)}" for group, part in plan.groupby(groups, sort=False)]
     lines.append(f"In all: {totals(plan)}")
     cost = (
         f"about {duration(left.minutes.sum())} on one {hardware(default_device())}, and {left.MB.sum() / 1000:.1f} GB"

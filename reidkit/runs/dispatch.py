@@ -11,6 +11,7 @@ from pydantic import PositiveInt
 from reidkit.errors import ReidkitError, Stopped, reason
 from reidkit.experiment import Rows
 from reidkit.experiment.recipe import converted
+from reidkit.files import ignore_in_git
 from reidkit.runs import slurm as cluster_queue
 from reidkit.runs.acceleration import chosen_mode
 from reidkit.runs.fit import Manner, execute
@@ -46,6 +47,8 @@ class Placement:
             self.environments = gpu_environments(gpus)
 
     def submit(self, jobs: Sequence[Job]) -> None:
+        if jobs:
+            ignore_in_git(jobs[0].runs_folder.parent, "runs", "slurm", "tensorboard")
         if self.cluster is not None and jobs:
             cluster_queue.submit(jobs, self.cluster, self.manner)
 

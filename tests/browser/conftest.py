@@ -30,7 +30,7 @@ def page():
 
 
 @pytest.fixture
-def lab(page, tmp_path):
+def lab(page, tmp_path, outputs):
     """Starts JupyterLab on `tmp_path`, with settings of its own, and returns a function that opens a notebook there."""
     private, token = tmp_path / ".jupyter", secrets.token_hex(16)
     names = ("JUPYTER_CONFIG_DIR", "JUPYTER_DATA_DIR", "JUPYTER_RUNTIME_DIR", "JUPYTERLAB_WORKSPACES_DIR", "IPYTHONDIR")

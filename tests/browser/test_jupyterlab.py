@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import nbformat
+import pandas as pd
 
 NOTEBOOK = Path(__file__).parents[2] / "notebooks/lpgat/sec3_c3l.ipynb"
 KERNEL_READY = """() => {
@@ -40,3 +41,39 @@ def test_moving_a_slider_redraws_the_figure(page, lab, tmp_path):
     track.click(position={"x": track.bounding_box()["width"] * 0.95, "y": 2})
     page.wait_for_function(f"([image, old]) => image.src !== old && ({DRAWN})(image)", arg=[image, source])
     assert image.evaluate(PIXELS) != before
+
+
+RUN = """async ([first, numbers]) => {
+    const app = window.jupyterapp, notebook = app.shell.currentWidget.content;
+    const cells = notebook.widgets.filter(cell => cell.model.type === "code");
+    if (first) cells[0].model.sharedModel.setSource(first);
+    for (const number of numbers) {
+        notebook.activeCellIndex = notebook.widgets.indexOf(cells[number]);
+        await app.commands.execute("notebook:run-cell").catch(() => {});
+    }
+    const outputs = notebook.widgets[notebook.activeCellIndex].model.outputs.toJSON();
+    return outputs.flatMap(output => output.traceback ?? output.data?.["text/plain"] ?? []).join("\\n");
+}"""
+
+
+def test_editing_the_first_cell_and_skipping_the_setup_cell(page, lab, tmp_path, outputs):
+    notebook = nbformat.read(NOTEBOOK.with_name("table1_sysu.ipynb"), as_version=4)
+    nbformat.write(notebook, tmp_path / "table1_sysu.ipynb")
+    code = [cell.source for cell in notebook.cells if cell.cell_type == "code"]
+    rows, train, save = (
+        next(n for n, s in enumerate(code) if word in s) for word in ("rows =", "rk.train", "save_table")
+    )
+    smoke = code[0].replace('"demo"', '"smoke"')
+
+    lab("table1_sysu.ipynb")
+    page.wait_for_function(KERNEL_READY)
+    mistyped = page.evaluate(RUN, [smoke.replace("data = []", "dta = []"), [0, 1]])
+    assert "Did you mean 'data'" in mistyped and len(mistyped.splitlines()) == 1
+    page.evaluate(RUN, [code[0], [0, 1]])
+    assert "measured" in page.evaluate(RUN, [smoke, [0, rows, train, save]])
+    assert "Nothing was saved" in page.evaluate(RUN, [code[0], [0, save]])
+    page.evaluate(RUN, [smoke.replace("seeds = []", "seeds = [3, 4]"), [0, rows, train, save]])
+
+    assert [folder.name for folder in (outputs / "tables").iterdir()] == ["smoke"]
+    assert pd.read_csv(outputs / "tables/smoke/generated-sysu/lpgat/table1_sysu.csv").seeds.max() == 2
+    assert "seeds = [3, 4]" in (outputs / "index.html").read_text(encoding="utf-8")

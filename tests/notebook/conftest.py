@@ -1,7 +1,19 @@
+import os
+import sys
+from base64 import b64encode
+from contextlib import contextmanager
+from unittest import mock
+
+import matplotlib
 import nbformat
 import pytest
+from IPython.core.interactiveshell import InteractiveShell
+from IPython.core.pylabtools import select_figure_formats
+from IPython.utils.capture import capture_output
+from traitlets.config import Config
 
 from reidkit.cli import main
+from reidkit.notebook import executing
 
 PARAMETERS = 'scale = "smoke"\nseed = 0\nseeds = []\ndata = []\ntau = 0.2\namp = True\nvalues = [1, 2]\nsize = (1, 2)'
 
@@ -20,6 +32,52 @@ def reidkit(capsys):
         return (1, printed + status) if isinstance(status, str) else (status, printed)
 
     return run
+
+
+@contextmanager
+def new_shell():
+    """IPython with an empty namespace, in this process. Unlike a kernel, it need not import torch again."""
+    with pytest.MonkeyPatch.context() as patch, matplotlib.rc_context():
+        patch.setitem(sys.modules, "__main__", sys.modules["__main__"])
+        shell = InteractiveShell.instance(config=Config({"HistoryManager": {"enabled": False}}))
+        shell.display_formatter.active_types = shell.display_formatter.format_types
+        select_figure_formats(shell, "png")
+        try:
+            yield shell
+        finally:
+            shell.reset()
+            InteractiveShell.clear_instance()
+
+
+@pytest.fixture
+def shell(outputs):
+    with new_shell() as shell:
+        yield shell
+
+
+@pytest.fixture
+def without_kernels(monkeypatch):
+    """`reproduce` does all that it usually does, but each notebook's cells run in a new shell in this process."""
+
+    def as_output(shown):
+        data = {kind: b64encode(v).decode() if isinstance(v, bytes) else v for kind, v in shown.data.items()}
+        return nbformat.v4.new_output("display_data", data)
+
+    def run_here(copy):
+        notebook = nbformat.read(copy, 4)
+        with new_shell() as shell, mock.patch.dict(os.environ):
+            for cell in (cell for cell in notebook.cells if cell.cell_type == "code"):
+                with capture_output() as captured:
+                    shell.display_trap.hook = sys.displayhook  # so that the last line's value is captured too
+                    shell.run_cell(cell.source).raise_error()
+                assert "Run the cells above again" not in captured.stderr
+                cell.outputs = [
+                    nbformat.v4.new_output("stream", text=captured.stdout),
+                    *map(as_output, captured.outputs),
+                ]
+        nbformat.write(notebook, copy)
+
+    monkeypatch.setattr(executing, "run_kernel", run_here)
 
 
 @pytest.fixture

@@ -40,6 +40,28 @@ def test_init_never_overwrites(reidkit, tmp_path):
     assert edited.read_text() == "mine" and (tmp_path / "reidkit.toml").read_text() == "# mine"
 
 
+def test_refreshing_keeps_each_edit_and_passes_over_a_notebook_that_was_only_run(reidkit, tmp_path):
+    reidkit("init", tmp_path)
+    edited, run = tmp_path / "notebooks/start/tour.ipynb", tmp_path / "notebooks/lpgat/fig4_beta.ipynb"
+    packaged, with_outputs = (
+        edited.read_text(),
+        run.read_text().replace('"execution_count": null', '"execution_count": 1'),
+    )
+    run.write_text(with_outputs)
+    for seed in (1, 2):
+        edited.write_text(packaged.replace("seed = 0", f"seed = {seed}"))
+        assert reidkit("init", tmp_path, "--refresh")[0] == 0
+    kept = sorted(tmp_path.glob("earlier-notebooks/**/*.ipynb"))
+    assert [path.read_text() for path in kept] == [packaged.replace("seed = 0", f"seed = {seed}") for seed in (1, 2)]
+    assert edited.read_text() == packaged and run.read_text() == with_outputs
+
+
+def test_a_minimal_project_has_only_the_template(reidkit, tmp_path, monkeypatch):
+    monkeypatch.setattr("reidkit.notebook.library.TEMPLATE", "start/own_loss")
+    assert "`reidkit reproduce start/own_loss`" in reidkit("init", tmp_path, "--minimal")[1]
+    assert {path.name for path in tmp_path.rglob("*.*")} == {"own_loss.ipynb", "reidkit.toml"}
+
+
 def test_check_names_damage_and_exits_non_zero(reidkit, smoke_sysu, tmp_path):
     root = shutil.copytree(smoke_sysu.train.root, tmp_path / "outer/inner")
     assert reidkit("check", "sysu", tmp_path)[0] == 0

@@ -9,15 +9,16 @@ import papermill
 import pytest
 
 import reidkit as rk
+from reidkit.notebook.book import page_of
 from reidkit.notebook.collecting import defaults
-from reidkit.notebook.library import FOLDER_ORDER, notebooks_in, packaged_notebooks
+from reidkit.notebook.filing import Record
+from reidkit.notebook.library import folder_of, notebooks_in, packaged_notebooks
 
 NOTEBOOKS = notebooks_in(packaged_notebooks())
 
 
-@pytest.mark.parametrize("folder", FOLDER_ORDER)
-def test_every_notebook_executes_at_smoke_scale(folder, reidkit, outputs):
-    assert reidkit("reproduce", folder, "--scale", "smoke", "--dry-run")[0] == 0
+@pytest.mark.parametrize("folder", list(dict.fromkeys(map(folder_of, NOTEBOOKS))))
+def test_every_notebook_executes_at_smoke_scale(folder, reidkit, outputs, without_kernels):
     status, printed = reidkit("reproduce", folder, "--scale", "smoke")
     assert status == 0, printed
     assert f"To train: {len(rk.list_runs())}," in printed  # so no notebook trained a run that it had not listed
@@ -45,9 +46,10 @@ def test_shape(name):
     for cell in notebook.cells:
         for link in re.findall(r"\]\(([^)#:]+\.(?:ipynb|md))\)", cell.source):
             assert (path.parent / link).exists(), link
+    assert "math-core-error" not in page_of(notebook, Record(f"executed/smoke/made-up/{name}", name))
 
 
-def test_real_photographs_stand_in_and_are_filed_apart(reference_data, reidkit, outputs, tmp_path):
+def test_real_photographs_stand_in_and_are_filed_apart(reference_data, reidkit, outputs, tmp_path, without_kernels):
     with tarfile.open(reference_data / "ward.tar.gz") as archive:
         archive.extractall(tmp_path / "photos", filter="data")
     status, printed = reidkit(
