@@ -1,6 +1,7 @@
 """The papers' claims at a glance: each measured gain and its interval, beside the printed gain."""
 
 from textwrap import fill
+from typing import Any
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -13,12 +14,12 @@ from reidkit.report.tables.verdicts import NOT_RUN
 from reidkit.report.tables.wording import metric_name
 
 _LOOKS = {"supported": (RIGHT, "^"), "contradicted": (WRONG, "v"), "cannot tell": (MUTED, "o")}
-_PRINTED = {"marker": "D", "markerfacecolor": "none", "color": INK, "linestyle": "none"}
+_PRINTED: dict[str, Any] = {"marker": "D", "markerfacecolor": "none", "color": INK, "linestyle": "none"}
 
 
 def forest(verdicts: Table, ax: Axes | None = None) -> Figure:
     """A line for each claim that was run, from the table of `rk.report.verdicts` or from its CSV file's DataFrame."""
-    frame = getattr(verdicts, "frame", verdicts)
+    frame: Any = getattr(verdicts, "frame", verdicts)
     if "verdict" not in getattr(frame, "columns", ()):
         raise ReidkitError(f"Expected the table that rk.report.verdicts returns, but got a {type(verdicts).__name__}.")
     frame = frame[frame["verdict"] != NOT_RUN]
@@ -27,7 +28,8 @@ def forest(verdicts: Table, ax: Axes | None = None) -> Figure:
     subjects = frame["verdict_on"].unique()
     groups = frame.groupby(["where", "verdict_on"], sort=False)
     figure, (ax,) = panels(ax, 1, (8, 1.5 + 0.26 * (len(frame) + len(groups))))
-    names, headings = [], []
+    names: list[str] = []
+    headings = []
     for (where, subject), rows in groups:
         headings.append(len(names))
         names.append(f"{where}, on {subject}" if len(subjects) > 1 else where)

@@ -13,7 +13,7 @@ from reidkit.report.tables.comparison import measured_record, quoted_records, ti
 from reidkit.report.tables.escaping import latex
 from reidkit.report.tables.grid import NO, YES, Block, Grid, Styled
 from reidkit.report.tables.quoted import Benchmark, Quoted, quoted_table
-from reidkit.report.tables.scores import OUTSIDE, Scores
+from reidkit.report.tables.scores import INCOMPLETE, OUTSIDE, Scores
 from reidkit.report.tables.statistics import Result, results, splits_in_words
 from reidkit.report.tables.table import Table
 from reidkit.report.tables.ticks import HEADINGS, Names, named, tick, tick_headings, tick_of
@@ -229,7 +229,7 @@ def _caption(caption: str, shown: Sequence[Result]) -> str:
     for result in shown:
         made_up = any(name.startswith("generated-") for name in (result.data, result.trained_on))
         small, partial = result.scale not in ("", "paper"), len(result.splits) < result.all_splits
-        if made_up or small or partial or result.data.startswith("incomplete-") or result.data.endswith("-held-out"):
+        if made_up or small or partial or result.data.startswith(INCOMPLETE) or result.data.endswith("-held-out"):
             words = f"on {result.data}" + f" at {result.scale} scale" * small
             words += f", trained on {result.trained_on}" * (result.trained_on not in ("", result.data))
             words += f", {len(result.splits)} of {result.all_splits} splits" * partial

@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import pandas as pd
 
@@ -17,7 +17,7 @@ from reidkit.report.tables.ticks import HEADINGS
 from reidkit.report.tables.wording import benchmark_headings
 from reidkit.runs.evaluation import METRICS
 
-Quoted = str | os.PathLike[str] | pd.DataFrame
+Quoted: TypeAlias = str | os.PathLike[str] | pd.DataFrame
 Benchmark = tuple[str, str]  # data set and protocol
 
 _METRICS = {name.lower(): name for name in METRICS}

@@ -3,7 +3,7 @@
 import json
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import pandas as pd
 
@@ -11,9 +11,10 @@ from reidkit.data.readers import REGDB_SPLITS
 from reidkit.errors import ReidkitError
 from reidkit.runs.evaluation import METRICS
 
-Scores = pd.DataFrame | Mapping[str, Any] | Sequence[pd.DataFrame | Mapping[str, Any]]
+Scores: TypeAlias = pd.DataFrame | Mapping[str, Any] | Sequence[pd.DataFrame | Mapping[str, Any]]
 
 OUTSIDE = "rk.score"  # the `method` of features that were made elsewhere
+INCOMPLETE = "incomplete-"  # starts their `data`, if their images lack the set's counts
 CONDITIONS = ["dataset", "data", "trained_on", "scale", "draw"]
 FLAGS = ["flip_test", "rerank", "imported", "other_code"]
 _TEXTS = ["label", "protocol", *CONDITIONS, "method", "experiment", "run", "precision"]
@@ -49,7 +50,9 @@ def score_frame(scores: Scores) -> pd.DataFrame:
 
 
 def _sorted_json(text: str) -> str:
-    return json.dumps(dict(json.loads(text)), sort_keys=True, ensure_ascii=False)
+    """One text for equal dicts, with removed pieces first."""
+    items = sorted(dict(json.loads(text)).items(), key=lambda item: (item[1] is not None, item[0]))
+    return json.dumps(dict(items), ensure_ascii=False)
 
 
 def _flag(value: object) -> bool:
@@ -84,9 +87,10 @@ def _outside_rows(label: str, scored: object) -> Iterator[dict[str, Any]]:
         if not isinstance(result, Mapping) or not {"dataset", "protocol", "complete", *METRICS} <= result.keys():
             raise ReidkitError(f"{_EXPECTED}, or a list of both, but {label!r} names {result!r:.60}.")
         dataset, split = result["dataset"], result.get("split", 1)
+        data = result.get("data", dataset)
         splits = len(REGDB_SPLITS) if dataset == "regdb" else 1
         testing = {name: result[name] for name in ("flip_test", "rerank", "rank_by") if name in result}
-        way = dataset, result["protocol"], result["draw"], split, *testing.values()
+        way = data, result["protocol"], result["draw"], split, *testing.values()
         if repeats[way] and splits > 1 and "split" not in result:
             raise ReidkitError(
                 f"The results of {label!r} on {dataset} could be splits or seeds. Say which split each is, "
@@ -97,10 +101,11 @@ def _outside_rows(label: str, scored: object) -> Iterator[dict[str, Any]]:
         changes = {name: value for name, value in testing.items() if value not in (False, "cosine")}
         galleries = pd.DataFrame(result.get("per_trial", []), columns=["R1", "mAP"]).std().add_suffix("_gallery_sd")
         yield (
-            {"data": dataset if result["complete"] else f"incomplete-{dataset}", "trained_on": "", "scale": ""}
+            {"trained_on": "", "scale": ""}
             | dict.fromkeys([*FLAGS, "collapsed"], False)
             | {name: value for name, value in result.items() if name not in ("per_trial", "complete")}
             | {"label": label, "method": OUTSIDE, "experiment": OUTSIDE, "run": "", "precision": ""}
+            | {"data": data if result["complete"] else INCOMPLETE + data}
             | {"seed": seed, "split": split, "train_split": split, "splits": splits}
             | {"changes": json.dumps(changes), "settings": json.dumps(testing), **galleries}
         )

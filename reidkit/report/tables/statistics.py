@@ -13,7 +13,7 @@ from reidkit.experiment.recipe import Testing
 from reidkit.experiment.variant import in_words
 from reidkit.report.printed import printed_changes
 from reidkit.report.sweeps import setting_label
-from reidkit.report.tables.scores import CONDITIONS, FLAGS, OUTSIDE, Scores, score_frame
+from reidkit.report.tables.scores import CONDITIONS, FLAGS, INCOMPLETE, OUTSIDE, Scores, score_frame
 from reidkit.runs.evaluation import METRICS
 
 IDENTITY = ["label", "protocol", *CONDITIONS, "method", "experiment", "changes", *FLAGS]
@@ -51,8 +51,8 @@ class Result:
     @property
     def benchmark(self) -> tuple[str, str]:
         """The set and protocol under whose heading it may stand."""
-        in_its_layout = self.data in (f"generated-{self.dataset}", f"incomplete-{self.dataset}")
-        return self.dataset if in_its_layout else self.data, self.protocol
+        data = self.data.removeprefix(INCOMPLETE)
+        return self.dataset if data == f"generated-{self.dataset}" else data, self.protocol
 
     @property
     def splits(self) -> list[int]:
