@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 
 import pandas as pd
 
-from reidkit.data.dataset import PROTOCOLS
+from reidkit.data.facts import PROTOCOLS
 from reidkit.data.spreadsheet import below_header
 from reidkit.errors import ReidkitError, unknown
 from reidkit.report.printed import Column, Printed, Variant, printed_table
