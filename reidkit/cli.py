@@ -1,7 +1,6 @@
 """The `reidkit` command. Each command imports what it needs when it runs, so that `--help` answers at once."""
 
 import json
-import os
 import signal
 import sys
 from argparse import ArgumentParser, Namespace
@@ -29,8 +28,7 @@ def reproduce(options: Namespace) -> None:
     placement = Placement(
         options.gpus, options.workers, options.slurm, options.accelerate, options.monitor_every, options.tensorboard
     )
-    if options.gpus:  # planning and scoring keep to the first chosen GPU too
-        os.environ["CUDA_VISIBLE_DEVICES"] = placement.environments[0]["CUDA_VISIBLE_DEVICES"]
+    placement.hide_other_gpus()
     failures = batch.reproduce(
         options.names, dict(given), placement, options.dry_run, not options.no_wait, options.reuse_other_code
     )
@@ -43,6 +41,16 @@ def check(options: Namespace) -> None:
     findings = rk.data.check(options.set, options.path)
     print(findings)
     if findings.problems:
+        sys.exit(1)
+
+
+def doctor(options: Namespace) -> None:
+    """Say whether this machine can do the work, and how fast. It needs no data set."""
+    from reidkit.runs.doctor import examine, in_words
+
+    report = examine()
+    print(json.dumps(report, indent=1) if options.json else in_words(report))
+    if report["problems"]:
         sys.exit(1)
 
 
@@ -123,7 +131,7 @@ def parser() -> ArgumentParser:
     add("--scale", choices=SCALES, help="default: demo")
     add("--data", action="append", metavar="SET[=PATH]", help="a set's folder, or a stand-in: ward-ir, a .csv file")
     add("-p", nargs=2, action="append", default=[], metavar=("KEY", "VALUE"), help="a notebook parameter")
-    add("--gpus", metavar="0,1", help="keep one run on each of these GPUs")
+    add("--gpus", metavar="0,1", help="keep one run on each of these GPUs; 0,0 keeps two on one")
     add("--workers", type=int, metavar="N", help="train in N CPU processes")
     add("--slurm", action="store_true", help="submit the runs, with [slurm] from reidkit.toml, and wait for them")
     add("--no-wait", action="store_true", help="with --slurm: submit and return")
@@ -136,6 +144,8 @@ def parser() -> ArgumentParser:
     add = command(check)
     add("set", metavar="SET", help="sysu, regdb, llcm, market, ward-ir, ..., or a .csv file")
     add("path", nargs="?", metavar="PATH", help="any folder that encloses it; default: from reidkit.toml")
+
+    command(doctor)("--json", action="store_true", help="print a report to attach to a bug")
 
     add = command(score)
     add("file", type=Path, metavar="FILE.npz")

@@ -10,6 +10,11 @@ from reidkit.presets.gate_search import trainer_class
 from reidkit.runs.matching import jobs_of
 from reidkit.training.device import PixelSource
 
+# Tests demand equal bits, which only a CPU gives. tests/gpu/test_cuda.py hands the GPU to a process of its own.
+if "REIDKIT_TEST_CUDA" not in os.environ:
+    os.environ.setdefault("REIDKIT_TEST_VISIBLE_DEVICES", os.environ.get("CUDA_VISIBLE_DEVICES", "0"))
+    os.environ["CUDA_VISIBLE_DEVICES"] = "-1"
+
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
 

@@ -88,7 +88,9 @@ def anchor_bars(points: Tensor, centres: Tensor, labels: Tensor, shares: Mapping
         label(ax, place, str(number + 1), fontsize=8)
         label(ax, (columns[number], 0.6), str(number + 1), fontsize=8)
     for bottom, (name, heights) in zip((2.5, 0.75), shares.items(), strict=True):
-        ax.bar(columns, 1.1 * heights.detach().numpy(), 0.3, bottom=bottom, color=[PALETTE[person] for person in labels])
+        ax.bar(
+            columns, 1.1 * heights.detach().numpy(), 0.3, bottom=bottom, color=[PALETTE[person] for person in labels]
+        )
         ax.hlines([bottom, bottom + 1.1], 4.15, 9.25, color="#CCCCCC", linewidth=0.8)
         label(ax, (6.7, bottom + 1.3), name, fontsize=11)
         for end in (0, 1):

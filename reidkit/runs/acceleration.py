@@ -1,4 +1,4 @@
-"""Opt-in speed-ups that cost start-up time: `torch.compile`, and replaying the whole step as one CUDA graph.
+"""Opt-in speed-ups that cost start-up time: `torch.compile`, and replaying the step as one CUDA graph.
 
 Each is tried on a real batch, and the trainer is then put back. One that fails leaves the plain step in charge.
 """
@@ -6,7 +6,10 @@ Each is tried on a real batch, and the trainer is then put back. One that fails 
 import os
 import random
 import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from copy import deepcopy
+from itertools import pairwise
 
 import numpy as np
 import torch
@@ -14,6 +17,7 @@ from torch import Tensor
 
 from reidkit.errors import unknown
 from reidkit.runs.checkpoints import restore, state_of, storable_attributes
+from reidkit.training.batched import BatchedChores
 from reidkit.training.device import flag
 from reidkit.training.loop import Batch, Step, Trainer
 
@@ -28,12 +32,14 @@ def chosen_mode(mode: str | None) -> str:
 
 
 def compiled(trainer: Trainer, batch: Batch) -> Step:
-    plain = trainer.network
+    plain = trainer.network, trainer.chores
+    torch.compiler.reset()  # after eight variants of one function, torch would quietly stop compiling it
     try:
-        trainer.network = torch.compile(plain, dynamic=False)
+        trainer.network = torch.compile(trainer.network, dynamic=False, options={"fallback_random": True})
+        trainer.chores = BatchedChores()  # the compiler fuses them
         trainer.step(batch)
     except Exception:
-        trainer.network = plain
+        trainer.network, trainer.chores = plain
         raise
     return trainer.step
 
@@ -42,7 +48,47 @@ def refuse_tensor(_: Tensor) -> None:
     raise RuntimeError("a module holds a tensor that is neither a parameter nor a buffer")
 
 
+def pieces_that_draw(trainer: Trainer, batch: Batch) -> list[str]:
+    """Takes a step, and names the pieces that drew random numbers on the device."""
+    states: list[tuple[str, Tensor]] = []
+
+    def note(name: str) -> None:
+        states.append((name, torch.cuda.get_rng_state(trainer.device)))
+
+    with flag(trainer, "reseed", note):
+        trainer.step(batch)
+    note("the end")
+    return [name for (name, before), (_, after) in pairwise(states) if not torch.equal(before, after)]
+
+
+@contextmanager
+def trial_stream() -> Iterator[None]:
+    """A side stream, as capture needs, on which waiting for the device is an error and so cannot spoil a capture."""
+    side = torch.cuda.Stream()
+    side.wait_stream(torch.cuda.current_stream())
+    torch.cuda.set_sync_debug_mode("error")
+    try:
+        with torch.cuda.stream(side):
+            yield
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+        torch.cuda.current_stream().wait_stream(side)
+
+
+def captured(work: Callable[[], Tensor]) -> Callable[[], Tensor]:
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.stream(torch.cuda.Stream()), torch.cuda.graph(graph):  # the first restores the stream on failure
+        result = work()
+
+    def replay() -> Tensor:
+        graph.replay()
+        return result.clone()
+
+    return replay
+
+
 def graphed(trainer: Trainer, batch: Batch) -> Step:
+    """A replay has one seed, and each piece has its own. So augmentation stays outside, and one piece may draw."""
     if trainer.device.type != "cuda":
         raise RuntimeError("there is no CUDA device")
     if trainer.has_own_optimiser or trainer.model.follows_the_clock:
@@ -53,31 +99,27 @@ def graphed(trainer: Trainer, batch: Batch) -> Step:
         host_draws = torch.get_rng_state().tolist(), random.getstate(), str(np.random.get_state())
         return storable_attributes(trainer, refuse_tensor), addresses, host_draws
 
-    inputs, before = (batch[0].clone(), batch[1].clone(), batch[2].clone()), python_state()
-    side = torch.cuda.Stream()
-    side.wait_stream(torch.cuda.current_stream())
-    torch.cuda.set_sync_debug_mode("error")  # finds a loss that waits for the device, before it can spoil a capture
-    try:
-        with torch.cuda.stream(side):
+    images, labels = trainer.augmented(batch).clone(), batch[1].clone()
+    fixed, before = (batch[0], labels, batch[2]), python_state()
+    with flag(trainer, "augmented", lambda _: images):
+        with trial_stream():
             for _ in range(3):
-                trainer.step(inputs)
+                drawing = pieces_that_draw(trainer, fixed)
                 if python_state() != before:
                     raise RuntimeError("a module changes attributes or draws on the host, which a replay would miss")
-    finally:
-        torch.cuda.set_sync_debug_mode("default")
-        torch.cuda.current_stream().wait_stream(side)
-    graph = torch.cuda.CUDAGraph()
-    with torch.cuda.stream(side), torch.cuda.graph(graph):  # the outer one restores the stream if capture fails
-        log = trainer.step(inputs)
+        if len(drawing) > 1:
+            raise RuntimeError(f"{' and '.join(drawing)} each draw random numbers, and a replay has only one seed")
+        with flag(trainer, "reseed", lambda _: None):
+            replay = captured(lambda: trainer.step(fixed))
 
-    def replay(batch: Batch) -> Tensor:
-        for fixed, fresh in zip(inputs, batch, strict=True):
-            fixed.copy_(fresh)
-        trainer.reseed("graph")
-        graph.replay()
-        return log.clone()
+    def step(batch: Batch) -> Tensor:
+        images.copy_(trainer.augmented(batch))
+        labels.copy_(batch[1])
+        for name in drawing:
+            trainer.reseed(name)
+        return replay()
 
-    return replay
+    return step
 
 
 def accelerated_step(trainer: Trainer, mode: str) -> tuple[Step, list[str]]:
@@ -89,8 +131,7 @@ def accelerated_step(trainer: Trainer, mode: str) -> tuple[Step, list[str]]:
             continue
         before = deepcopy(state_of(trainer))
         try:
-            with flag(trainer, "reseeding", False):
-                step = prepare(trainer, next(trainer.batches(0)))
+            step = prepare(trainer, next(trainer.batches(0)))
             used.append(name)
         except Exception as error:  # whatever is wrong with the plain step will come up again there
             warnings.warn(f"Training without {name!r}: {error!s:.300}", stacklevel=2)

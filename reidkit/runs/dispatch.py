@@ -2,9 +2,12 @@
 
 import os
 import traceback
+import warnings
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 
+import torch
 from filelock import Timeout
 from pydantic import PositiveInt
 
@@ -19,7 +22,9 @@ from reidkit.runs.key import Job
 from reidkit.runs.matching import FinishedRuns, Queue, jobs_of
 from reidkit.runs.progress import EpochListener, Progress, StepListener, tensorboard_listener
 from reidkit.runs.run import Run
-from reidkit.runs.workers import cpu_environments, gpu_environments, train_in_workers
+from reidkit.runs.workers import cpu_environments, gpu_environments, gpu_numbers, train_in_workers
+from reidkit.training.cards import gpu_fault, refuse_idle_gpu, require_gpu
+from reidkit.training.device import default_device, is_spoilt, release_gpu
 
 STORED_ONLY_VARIABLE = "REIDKIT_STORED_RUNS_ONLY"  # set for kernels on a login node
 Gpus = str | int | Sequence[int]
@@ -39,12 +44,31 @@ class Placement:
     ) -> None:
         if (gpus is not None) + (workers is not None) + slurm > 1:
             raise ReidkitError("Choose only one of gpus, workers and slurm.")
-        self.manner = Manner(chosen_mode(accelerate), converted("monitor_every", monitor_every, PositiveInt | None))
+        mode, monitor_every = chosen_mode(accelerate), converted("monitor_every", monitor_every, PositiveInt | None)
         self.listeners = [tensorboard_listener()] if tensorboard else []
         self.cluster = cluster_queue.configured_cluster() if slurm else None
+        self.gpus = [] if gpus is None else gpu_numbers(gpus)
         self.environments = [] if workers is None else cpu_environments(workers)
-        if gpus is not None:
-            self.environments = gpu_environments(gpus)
+        if self.gpus:
+            self.environments = gpu_environments(self.gpus)
+        self.manner = Manner(mode, monitor_every, needs_gpu=bool(self.gpus or (self.cluster and self.cluster.gpus)))
+
+    def hide_other_gpus(self) -> None:
+        """From this process and its children, for good. It must come before CUDA starts, which reads the list once."""
+        if self.gpus:
+            chosen = list(dict.fromkeys(environment["CUDA_VISIBLE_DEVICES"] for environment in self.environments))
+            os.environ["CUDA_VISIBLE_DEVICES"], self.gpus = ",".join(chosen), list(range(len(chosen)))
+            self.check_hardware([])
+
+    def check_hardware(self, jobs: Sequence[Job]) -> None:
+        """No run goes to the CPU unnoticed. A Slurm job checks its own node."""
+        for number in self.gpus:
+            require_gpu(number)
+        if self.cluster is None and not self.environments:
+            if any(job.experiment.scale == "paper" for job in jobs):
+                refuse_idle_gpu()
+            elif not torch.cuda.is_available() and (fault := gpu_fault()):
+                warnings.warn(f"Using the CPU, since {fault}", stacklevel=1)
 
     def submit(self, jobs: Sequence[Job]) -> None:
         if jobs:
@@ -62,6 +86,7 @@ class Placement:
         """Trains `jobs`, searches first. One failure does not stop the rest: each is returned under its job's key."""
         if not jobs:
             return {}
+        self.check_hardware(jobs)
         queue, finished = Queue(jobs), FinishedRuns(reuse_other_code=False)
         for job in jobs:
             if job.key in queue.left and (damage := finished.damage(job)):
@@ -79,6 +104,9 @@ class Placement:
             without_locals(interruption)
         else:
             return queue.failures
+        finally:
+            if self.cluster is None and not self.environments:
+                release_gpu(default_device())
         going_on = (
             "Slurm's jobs go on, and it will wait for them" if self.cluster else "it resumes from its last checkpoint"
         )
@@ -95,9 +123,15 @@ def without_locals(error: BaseException) -> BaseException:
 
 
 def train_here(queue: Queue, manner: Manner, progress: Progress) -> None:
-    """Jobs that another process holds are left until last, and then waited for."""
+    """Jobs that another process holds are left until last, and then waited for.
+
+    If a CUDA error spoils this process, a worker trains the rest.
+    """
     held: list[Job] = []
+    device = default_device()
     while ready := queue.ready():
+        if is_spoilt(device):
+            return train_in_workers(queue, gpu_environments(device.index), replace(manner, needs_gpu=True), progress)
         job = next((job for job in ready if job not in held), None) or next(job for job in held if job in ready)
         try:
             execute(job, manner, partial(progress.update, job), wait=1 if job in held else 0)
@@ -108,6 +142,7 @@ def train_here(queue: Queue, manner: Manner, progress: Progress) -> None:
             queue.finish(job, without_locals(error))
         else:
             queue.finish(job)
+        release_gpu(device)
 
 
 def labels_of(jobs: Mapping[str, Sequence[Job]]) -> dict[str, str]:
@@ -136,9 +171,9 @@ def train(
 ) -> dict[str, list[Run]]:
     """The finished runs of each row, one for each seed and split. Only what is missing is trained.
 
-    By default that happens in this process, on a GPU if there is one. `gpus=[0, 1]` keeps one run on each,
-    `workers=2` uses CPU processes, and `slurm=True` submits the runs and waits. `reuse_other_code` accepts stored runs
-    whose settings match although the code has changed.
+    By default that happens in this process, on a GPU if there is one. `gpus=[0, 1]` keeps one run on each, and
+    `[0, 0]` two on one. `workers=2` uses CPU processes, and `slurm=True` submits the runs and waits.
+    `reuse_other_code` accepts stored runs whose settings match although the code has changed.
 
     `progress(done, total)` replaces the bar, and `on_epoch` hears one flat dict an epoch. `monitor_every=N` adds test
     scores to every Nth, which select nothing. `tensorboard` also writes them to outputs/tensorboard.

@@ -1,70 +1,106 @@
-"""Time and disk for a job. Speed is measured on this device, once for each shape of step, and remembered."""
+"""Time, memory and disk for a job. They are measured on this device, once for each kind of step, and remembered."""
 
 import json
 import math
-import time
 from contextlib import suppress
-from itertools import islice
-from statistics import median
+from dataclasses import replace
+from functools import partial
 
 import torch
 
 from reidkit.config import cache_folder
+from reidkit.experiment import Experiment, Recipe
 from reidkit.files import digest_of, write_text
 from reidkit.presets.gate_search import trainer_class
-from reidkit.runs.key import Job
-from reidkit.training.device import choose_precision, default_device, hardware, noise_images, training_on
+from reidkit.runs.checkpoints import moments
+from reidkit.runs.key import Job, described, keyed_parts
+from reidkit.runs.meter import Meter, seconds_each
+from reidkit.training.device import choose_precision, default_device, hardware, noise_images, release_gpu, training_on
 
-MEASURING_SECONDS = 1
-SHAPING_OPTIONS = ("backbone", "last_stride", "placement")
-SHAPING_SETTINGS = ("image_size", "people_per_batch", "images_per_person", "precision")
+Costs = dict[str, float]
+COSTS = ("step_seconds", "peak_bytes", "weight_bytes", "feature_bytes")
+MOST_CPU_PIXELS = 8 * 288 * 144  # a CPU is timed on a part of any larger batch
+FREE_SETTINGS = {  # a step costs the same whatever they are
+    *("seed", "weights", "padding", "with_replacement", "epochs", "steps_per_epoch", "rate", "backbone_rate"),
+    *("warmup_epochs", "decay_epochs", "momentum", "weight_decay", "loss_scale", "rate_shares"),
+}
 
 
-def measure(job: Job, device: torch.device) -> dict[str, float]:
-    """Times a few real steps on noise, so it needs neither images nor pretrained weights."""
-    recipe = job.experiment.recipe
-    noise = noise_images(recipe.image_size, device)
+def batch_size(recipe: Recipe) -> int:
+    return (recipe.visible_views + 1) * recipe.people_per_batch * recipe.images_per_person
+
+
+def measure(experiment: Experiment, device: torch.device, share: float = 1.0) -> Costs:
+    """Takes a few real steps on one batch of noise, which is the `share` of the batch whose costs are wanted."""
+    recipe, on_gpu = experiment.recipe, device.type == "cuda"
+    reserved = torch.cuda.memory_reserved(device) if on_gpu else 0
     with training_on(device):
-        trainer = trainer_class(job.experiment)(
-            job.experiment.vary(epochs=1, steps_per_epoch=10), noise, device, choose_precision(recipe.precision, device)
-        )
-        times, last = [], time.perf_counter()
-        for log in islice(trainer.steps(), 10):
-            log.cpu()
-            times.append(time.perf_counter() - last)
-            last += times[-1]
-            if sum(times[1:]) > MEASURING_SECONDS:
-                break
+        brief = replace(experiment, recipe=recipe.changed({"steps_per_epoch": 1, "epochs": 10}))
+        noise, precision = noise_images(recipe.image_size, device), choose_precision(recipe.precision, device)
+        trainer = trainer_class(experiment)(brief, noise, device, precision)
+        trainer.begin(9)  # a piece that follows progress does the most at the end
+        step = partial(trainer.step, next(trainer.batches(0)))
+        with Meter() as meter:
+            step()
+        if on_gpu:
+            seconds_each(step, device, 2)
+        seconds = seconds_each(step, device, 20 if on_gpu else 3, enough_seconds=1 if on_gpu else 0.2)
+        reserved = torch.cuda.memory_reserved(device) - reserved if on_gpu else 0
         blank = torch.zeros(1, 3, *recipe.image_size, device=device)
-        embedding = trainer.network.eval()(blank, blank).embedding[0]
+        with torch.no_grad():
+            embedding = trainer.network.eval()(blank, blank).embedding[0]
     weights = sum(tensor.nbytes for tensor in trainer.model.state_dict().values())
-    return {"step_seconds": median(times[1:]), "weight_bytes": weights, "feature_bytes": embedding.nbytes}
+    state = 2 * weights if trainer.has_own_optimiser else sum(tensor.nbytes for tensor in moments(trainer))
+    peak = max(reserved, weights + state + meter.peak_bytes / share)
+    return dict(zip(COSTS, (seconds / share, peak, weights, embedding.nbytes), strict=True))
 
 
-def costs(job: Job) -> dict[str, float]:
-    device, network, recipe = default_device(), job.settings["network"], job.settings["recipe"]
-    shape = [network["options"].get(name) for name in SHAPING_OPTIONS] + [recipe[name] for name in SHAPING_SETTINGS]
-    name = digest_of([hardware(device), torch.__version__, job.kind, network["name"], shape])[:16]
+def estimate(experiment: Experiment, device: torch.device, images_per_person: int = 2) -> Costs:
+    """A CPU's time and memory grow in step with the batch, so two people stand for a large one there."""
+    recipe = experiment.recipe
+    try:
+        if device.type == "cpu" and batch_size(recipe) * math.prod(recipe.image_size) > MOST_CPU_PIXELS:
+            small = recipe.changed({"people_per_batch": 2, "images_per_person": images_per_person})
+            with suppress(Exception):  # own code may count on the batch's shape
+                return measure(replace(experiment, recipe=small), device, batch_size(small) / batch_size(recipe))
+        return measure(experiment, device)
+    finally:
+        release_gpu(device)
+
+
+def kind_of_step(job: Job) -> object:
+    """All that can change a step's cost. The real-valued options of the package's own pieces, such as τ, cannot."""
+    parts = []
+    for name, part in keyed_parts(job.experiment).items():
+        if not (name == "schedule" or name.startswith("weight of ")):
+            options = {n: v for n, v in described(part)["options"].items() if not isinstance(v, float)}
+            code = job.code[name].digest
+            parts.append([name, code, options if part.is_packaged else described(part)])
+    recipe = {name: value for name, value in job.settings["recipe"].items() if name not in FREE_SETTINGS}
+    places = [insertion.after for insertion in job.experiment.modules.values()]
+    return [job.kind, job.code["loop"].digest, parts, places, recipe, len(job.people)]
+
+
+def costs(job: Job) -> Costs:
+    device = default_device()
+    name = digest_of([hardware(device), torch.__version__, kind_of_step(job)])[:16]
     path = cache_folder() / "estimates" / f"{name}.json"
     with suppress(OSError, ValueError):
         return json.loads(path.read_text(encoding="utf-8"))
     try:
-        measured = measure(job, device)
+        measured = estimate(job.experiment, device)
     except Exception:  # training will meet the same fault, and report it under the run's name
-        return dict.fromkeys(("step_seconds", "weight_bytes", "feature_bytes"), math.nan)
-    finally:
-        torch.cuda.empty_cache()
+        return dict.fromkeys(COSTS, math.nan)
     write_text(path, json.dumps(measured))
     return measured
 
 
-def seconds_left(job: Job) -> float:
-    return costs(job)["step_seconds"] * (
-        job.steps - (job.folder.steps_done() if job.folder.state == "resumable" else 0)
-    )
-
-
-def disk_bytes(job: Job) -> float:
-    """The finished run's weights and test features."""
+def needs(job: Job) -> dict[str, float]:
+    """The minutes still to train, a step's peak memory, and the disk for the finished weights and test features."""
     cost, embedded = costs(job), len(job.experiment.data.test) if job.kind == "run" else 0
-    return cost["weight_bytes"] + cost["feature_bytes"] * embedded
+    steps = job.steps - (job.folder.steps_done() if job.folder.state == "resumable" else 0)
+    return {
+        "minutes": cost["step_seconds"] * steps / 60,
+        "peak GB": cost.get("peak_bytes", math.nan) / 1e9,
+        "MB": (cost["weight_bytes"] + cost["feature_bytes"] * embedded) / 1e6,
+    }

@@ -31,6 +31,7 @@ from reidkit.runs.run import Run
 from reidkit.runs.witness import embedding_witness
 from reidkit.scoring import score_protocol, trials_of
 from reidkit.scoring.embedding import embed_pixels
+from reidkit.training.cards import require_gpu
 from reidkit.training.device import PixelSource, choose_precision, default_device, hardware, training_on
 from reidkit.training.loop import Trainer
 
@@ -45,6 +46,7 @@ class Manner:
 
     acceleration: str = "none"
     monitor_every: int | None = None
+    needs_gpu: bool = False
 
 
 def execute(job: Job, manner: Manner, on_step: Callable[[int], None] = lambda _: None, wait: float = -1) -> None:
@@ -55,6 +57,8 @@ def execute(job: Job, manner: Manner, on_step: Callable[[int], None] = lambda _:
             Run.open(job.folder).verified()
             return
         try:
+            if manner.needs_gpu:
+                require_gpu()
             health.check_unchanged(job)
             with training_on(device := default_device()):
                 fit(job, device, manner if job.kind == "run" else Manner(), on_step)

@@ -4,16 +4,18 @@ from collections.abc import Callable, Iterator
 from copy import deepcopy
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from reidkit.errors import ReidkitError, unknown
 from reidkit.experiment import Experiment
 from reidkit.features import Features
 from reidkit.runs.key import code_of
+from reidkit.runs.stray_tensors import StrayTensors
 from reidkit.training.device import noise_images, training_on
 from reidkit.training.loop import Trainer, scalar
 from reidkit.training.sampling import seed_draws
@@ -39,6 +41,17 @@ def value_and_gradient(loss: Loss, name: str, features: Features, seed: int = 0)
 
 def with_floats(features: Features, change: Callable[[Tensor], Tensor]) -> Features:
     return features.apply(lambda tensor: change(tensor) if tensor.is_floating_point() else tensor)
+
+
+def fault_on_a_gpu(loss: Any, features: Features) -> str:
+    """Training moves the features, and a module's parameters and buffers."""
+    loss, given = deepcopy(loss), list[Tensor]()
+    features = features.apply(lambda tensor: given.append(tensor.clone()) or given[-1])  # type: ignore[func-returns-value]
+    if isinstance(module := loss.func.call, nn.Module):
+        given += [*module.parameters(), *module.buffers()]
+    with StrayTensors(given) as strays:
+        loss(features)
+    return strays.fault and f"it would fail on a GPU: {strays.fault}"
 
 
 def trials(loss: Loss, name: str, features: Features) -> Iterator[tuple[str, float, float, str]]:
@@ -70,6 +83,8 @@ def trials(loss: Loss, name: str, features: Features) -> Iterator[tuple[str, flo
             fault = "the value or gradient is not finite. Guard square roots, logarithms and divisions against zero."
         elif trial == "ordinary batch" and not gradient:
             fault = "no gradient reaches the features. Look for .detach(), .item() or a margin that is already met."
+        elif trial == "ordinary batch":
+            fault = fault_on_a_gpu(loss, batch)
         elif trial == "shuffled batch" and not np.isclose(value, ordinary, rtol=1e-3, atol=1e-6 + noise):
             fault = "the value depends on the order of the rows. Group by `labels` and `modality`, not by position."
         elif trial == "reduced precision" and not np.isclose(value, ordinary, rtol=0.1, atol=1e-3 + noise):

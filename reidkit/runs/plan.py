@@ -6,12 +6,13 @@ from typing import Any
 import pandas as pd
 
 from reidkit.experiment import Rows
-from reidkit.runs.estimates import disk_bytes, seconds_left
+from reidkit.runs.estimates import needs
 from reidkit.runs.key import Job
 from reidkit.runs.matching import FinishedRuns, jobs_of, with_searches
 from reidkit.runs.witness import differences
 
-COLUMNS = ["label", "kind", "data", "split", "seed", "state", "steps", "minutes", "MB", "run", "note"]
+COLUMNS = ["label", "kind", "data", "split", "seed", "state", "steps", "minutes", "peak GB", "MB", "run", "note"]
+DIGITS = {"minutes": 2, "peak GB": 2, "MB": 1}
 
 
 def note(job: Job, finished: FinishedRuns) -> str:
@@ -38,7 +39,7 @@ def plan_of(jobs: Mapping[str, list[Job]], finished: FinishedRuns) -> pd.DataFra
             if job.kind == "search" and (any(other["run"] == job.key for other in rows) or not (costed or run)):
                 continue
             uncosted.discard(job.key)
-            experiment = job.experiment
+            experiment, cost = job.experiment, needs(job) if costed else {}
             rows.append(
                 {
                     "label": label,
@@ -48,8 +49,7 @@ def plan_of(jobs: Mapping[str, list[Job]], finished: FinishedRuns) -> pd.DataFra
                     "seed": experiment.recipe.seed,
                     "state": "damaged" if damaged else "done" if run else job.folder.state,
                     "steps": job.steps,
-                    "minutes": round(seconds_left(job) / 60, 2) if costed else 0.0,
-                    "MB": round(disk_bytes(job) / 1e6, 1) if costed else 0.0,
+                    **{name: round(cost.get(name, 0.0), digits) for name, digits in DIGITS.items()},
                     "run": run.key if run else job.key,
                     "note": note(job, finished),
                 }
@@ -58,5 +58,5 @@ def plan_of(jobs: Mapping[str, list[Job]], finished: FinishedRuns) -> pd.DataFra
 
 
 def plan(rows: Rows, *, reuse_other_code: bool | None = None) -> pd.DataFrame:
-    """One row for each run and search: done, resumable, missing or damaged, with the time and disk still needed."""
+    """One row for each run and search: done, resumable, missing or damaged, with the time, memory and disk needed."""
     return plan_of(jobs_of(rows), FinishedRuns(reuse_other_code))

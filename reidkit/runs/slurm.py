@@ -13,7 +13,7 @@ from reidkit.config import config_file, read_config
 from reidkit.errors import ReidkitError, unknown
 from reidkit.experiment.recipe import Settings
 from reidkit.files import digest_of, lock
-from reidkit.runs.estimates import seconds_left
+from reidkit.runs.estimates import needs
 from reidkit.runs.fit import Manner
 from reidkit.runs.key import Job
 from reidkit.runs.matching import Queue
@@ -65,7 +65,7 @@ def queued() -> dict[str, str]:
 
 def time_limit(job: Job, cluster: Cluster) -> int:
     """Minutes: twice the plan's estimate, within the cluster's limit. A job that needs more is requeued."""
-    minutes = START_UP_MINUTES + 2 * seconds_left(job) / 60
+    minutes = START_UP_MINUTES + 2 * needs(job)["minutes"]
     return math.ceil(minutes) if minutes < cluster.max_minutes else cluster.max_minutes
 
 

@@ -194,6 +194,8 @@ class Examination:
         start = uniform((8, 8), 6)
         weight = nn.Parameter(start.clone())
         optimiser = experiment.optimiser.build(params=[{"params": [weight]}], lr=0.1)
+        for check in ("_cuda_graph_capture_health_check", "_accelerator_graph_capture_health_check"):
+            setattr(optimiser, check, lambda: None)  # Adam would start CUDA on GPU 0, whichever GPUs were chosen
         for step in range(3):
             weight.grad = uniform((8, 8), 7 + step)
             optimiser.step()

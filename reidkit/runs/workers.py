@@ -1,4 +1,4 @@
-"""One worker process for each local GPU, each training one run at a time."""
+"""Worker processes on local GPUs or CPUs, each training one run at a time."""
 
 import os
 import threading
@@ -16,22 +16,26 @@ from reidkit.runs.key import Job
 from reidkit.runs.matching import Queue
 from reidkit.runs.packing import PackedJob
 from reidkit.runs.progress import Progress
+from reidkit.training.cards import require_gpu
 
 Environment = dict[str, str]
 LIVES = 3  # how often a job's worker may die before the job counts as failed
 
 
-def gpu_environments(gpus: str | int | Sequence[int]) -> list[Environment]:
-    """GPU numbers count within an inherited CUDA_VISIBLE_DEVICES, as torch's do."""
+def gpu_numbers(gpus: str | int | Sequence[int]) -> list[int]:
+    """One for each worker. They count within an inherited CUDA_VISIBLE_DEVICES, as torch's do."""
     names = [name.strip() for name in str(gpus).split(",")] if isinstance(gpus, str | int) else list(map(str, gpus))
-    count = torch.cuda.device_count()
-    if not names or len(set(names)) < len(names) or set(names) - set(map(str, range(count))):
-        raise ReidkitError(
-            f"Expected distinct GPU numbers, such as 0,1, below the {count} visible here. Found {gpus!r}."
-        )
-    inherited = os.environ.get("CUDA_VISIBLE_DEVICES")
-    visible = [name.strip() for name in inherited.split(",")] if inherited else list(map(str, range(count)))
-    return [{"CUDA_VISIBLE_DEVICES": visible[int(name)]} | thread_share(len(names)) for name in names]
+    if not (count := torch.cuda.device_count()):
+        require_gpu()
+    if not names or set(names) - set(map(str, range(count))):
+        raise ReidkitError(f"Expected GPU numbers, such as 0,1, below the {count} visible here. Found {gpus!r}.")
+    return list(map(int, names))
+
+
+def gpu_environments(gpus: str | int | Sequence[int]) -> list[Environment]:
+    numbers, inherited = gpu_numbers(gpus), os.environ.get("CUDA_VISIBLE_DEVICES")
+    names = [inherited.split(",")[number].strip() if inherited else str(number) for number in numbers]
+    return [{"CUDA_VISIBLE_DEVICES": name} | thread_share(len(names)) for name in names]
 
 
 def cpu_environments(workers: int) -> list[Environment]:
@@ -61,13 +65,17 @@ def train_in_workers(queue: Queue, environments: list[Environment], manner: Mann
     def start(place: int) -> loky.ProcessPoolExecutor:
         return loky.ProcessPoolExecutor(1, initializer=follow_parent, initargs=(os.getpid(),), env=environments[place])
 
+    def turn(place: int) -> tuple[int, int]:
+        """Every card gets one run before any gets two."""
+        return environments[:place].count(environments[place]), place
+
     workers, deaths = [start(place) for place in range(len(environments))], Counter[str]()
     busy: dict[Future[None], tuple[int, Job]] = {}
     try:
         while queue.left:
             ready = [job for job in queue.ready() if all(job is not other for _, other in busy.values())]
             idle = set(range(len(workers))) - {place for place, _ in busy.values()}
-            for place, job in zip(sorted(idle), ready, strict=False):
+            for place, job in zip(sorted(idle, key=turn), ready, strict=False):
                 try:
                     busy[workers[place].submit(PackedJob.of(job, manner))] = place, job
                 except Exception as error:

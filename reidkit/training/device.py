@@ -1,10 +1,12 @@
 """The hardware: which device, which precision, and where the training images live."""
 
 import ctypes
+import gc
 import platform
 import random
+import warnings
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -13,12 +15,36 @@ import torch
 from torch import Tensor
 
 from reidkit.errors import ReidkitError
+from reidkit.training.cards import missing_kernels
 
 RESIDENT_SHARE = 0.4  # of free GPU memory. SYSU-MM01's 4.3 GB stay on a 12 GB card and leave room for the step.
 
 
 def default_device() -> torch.device:
-    return torch.device("cuda", torch.cuda.current_device()) if torch.cuda.is_available() else torch.device("cpu")
+    """The current GPU, if torch can run on it."""
+    if torch.cuda.is_available():
+        if not (fault := missing_kernels(torch.cuda.current_device())):
+            return torch.device("cuda", torch.cuda.current_device())
+        warnings.warn(f"Using the CPU, since {fault}", stacklevel=1)
+    return torch.device("cpu")
+
+
+def release_gpu(device: torch.device) -> None:
+    """Hands the memory of finished work back to the driver, for other processes."""
+    if device.type == "cuda":
+        gc.collect()
+        with suppress(RuntimeError):  # see `is_spoilt`
+            torch.cuda.empty_cache()
+
+
+def is_spoilt(device: torch.device) -> bool:
+    """After an error on the device, such as an index out of range, every CUDA call of this process fails."""
+    try:
+        if device.type == "cuda":
+            torch.cuda.synchronize(device)
+    except RuntimeError:
+        return True
+    return False
 
 
 def choose_precision(setting: str, device: torch.device) -> torch.dtype:

@@ -13,6 +13,7 @@ from reidkit.experiment import Experiment
 from reidkit.features import Features
 from reidkit.losses.distances import pairwise_distances
 from reidkit.training.augmentation import Augment, draw_choices
+from reidkit.training.batched import BatchedChores
 from reidkit.training.model import Model
 from reidkit.training.optimiser import make_optimiser, parameters_of, rate_at, set_rates
 from reidkit.training.sampling import Pools, draw_batches, epoch_length, image_pools, seed_draws, stream
@@ -44,7 +45,8 @@ class Trainer:
             self.network.get_parameter(name).requires_grad_(False).copy_(value)
         self.optimisers, self.has_own_optimiser = self.make_optimisers(experiment), bool(experiment.optimiser)
         self.scaler = torch.GradScaler(device.type, enabled=precision == torch.float16)
-        self.steps_done, self.reseeding = 0, True
+        self.chores = BatchedChores(self.network if experiment.network.is_packaged else None)
+        self.steps_done = 0
         self.begin(0)
 
     def make_optimisers(self, experiment: Experiment) -> list[torch.optim.Optimizer]:
@@ -93,7 +95,8 @@ class Trainer:
         optimiser.zero_grad()
         features = self.features(batch)
         terms = self.losses(features)
-        total: Any = self.recipe.loss_scale * sum(self.weight(name) * value for name, value in terms.items())
+        first, *others = (times(self.weight(name), value) for name, value in terms.items())
+        total: Any = times(self.recipe.loss_scale, sum(others, first))
         self.scaler.scale(total).backward(inputs=parameters_of(optimiser))
         if self.recipe.clip_norm:
             self.scaler.unscale_(optimiser)
@@ -105,7 +108,8 @@ class Trainer:
     def features(self, batch: Batch) -> Features:
         images, slots = self.augmented(batch), self.recipe.people_per_batch * self.recipe.images_per_person
         self.reseed("network")
-        with torch.autocast(self.device.type, self.precision, self.precision != torch.float32, cache_enabled=False):
+        reduced = torch.autocast(self.device.type, self.precision, self.precision != torch.float32, cache_enabled=False)
+        with self.chores.done_for_a_pass(self.precision), reduced:
             features = self.network(images[:-slots], images[-slots:])
         return self.labelled(features.apply_when_read(lambda tensor: tensor.float()), batch[1])
 
@@ -143,8 +147,11 @@ class Trainer:
 
     def reseed(self, name: str) -> None:
         """Gives each piece its own random numbers at each step, so that a resumed run needs no random state."""
-        if self.reseeding:
-            seed_draws(self.recipe.seed, f"draws of {name}", self.number, self.device)
+        seed_draws(self.recipe.seed, f"draws of {name}", self.number, self.device)
+
+
+def times(factor: float, value: Tensor) -> Tensor:
+    return value if factor == 1 else factor * value
 
 
 def scalar(name: str, value: Any) -> Tensor:

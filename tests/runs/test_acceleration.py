@@ -1,4 +1,4 @@
-"""The opt-in speed-ups compute the same thing, or stand aside. The CUDA tests need a GPU."""
+"""The opt-in speed-ups compute the same thing, or stand aside. The graph is tested in tests/gpu."""
 
 import shutil
 
@@ -6,13 +6,6 @@ import pytest
 import torch
 
 from reidkit.runs.acceleration import accelerated_step
-from reidkit.training.device import PixelSource
-
-needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA GPU")
-
-
-def reads_a_value(features):
-    return features.embedding.mean() * (2 if features.embedding.sum().item() > 0 else 1)
 
 
 def logs_of(trainer, mode):
@@ -46,28 +39,15 @@ def test_without_a_compiler_or_gpu_the_run_is_the_plain_one(cminfonet, train_one
     torch.testing.assert_close(run.weights(), plain.weights(), rtol=0, atol=0)
 
 
-@needs_gpu
-@pytest.mark.parametrize("method", ["lpgat", "cminfonet", "agw"])
-def test_a_replayed_graph_sees_new_rates_and_batches(method, request, trainer_of):
-    experiment = request.getfixturevalue(method).vary(random_erasing=True)
-    trainers = [trainer_of(experiment, device="cuda:0") for _ in range(2)]
-    (plain, _), (replayed, used) = logs_of(trainers[0], "none"), logs_of(trainers[1], "graph")
-    assert used == ["graph"]
-    torch.testing.assert_close(replayed, plain, rtol=0.02, atol=0.02)
-    torch.testing.assert_close(*(dict(t.network.named_parameters()) for t in trainers), rtol=0.01, atol=1e-3)
+def test_a_variant_beyond_torchs_limit_is_still_compiled(agw, trainer_of, monkeypatch):
+    real, ran = torch.compile, set()
 
+    def backend(graph, _):
+        return lambda *inputs: (ran.add(inputs[0].shape), graph(*inputs))[1]
 
-@needs_gpu
-def test_a_loss_that_cannot_be_captured_still_trains(lpgat, train_one):
-    with pytest.warns(UserWarning, match="without 'graph'"):
-        assert train_one(lpgat.with_loss("waits", reads_a_value), accelerate="graph").record["acceleration"] == []
-
-
-@needs_gpu
-def test_resident_and_copied_images_are_the_same(monkeypatch):
-    pixels, rows = torch.randint(256, (2000, 8, 4, 3)).byte().numpy(), torch.randint(2000, (3, 5)).numpy()
-    resident = PixelSource(pixels, torch.device("cuda:0"))
-    monkeypatch.setattr("reidkit.training.device.RESIDENT_SHARE", 0)
-    copied = PixelSource(pixels, torch.device("cuda:0"))
-    assert resident.resident is not None and copied.resident is None
-    assert all(map(torch.equal, resident(rows), copied(rows)))
+    monkeypatch.setattr(torch, "compile", lambda network, dynamic, **_: real(network, dynamic=dynamic, backend=backend))
+    with torch._dynamo.config.patch(recompile_limit=1):  # it is 8
+        for count in (1, 2):
+            ran.clear()
+            assert accelerated_step(trainer_of(agw.vary(images_per_person=count)), "compile")[1] == ["compile"]
+            assert ran

@@ -58,7 +58,12 @@ def test_a_queued_run_whose_code_has_changed_is_not_stored_under_the_old_key(lpg
 
 @pytest.mark.parametrize(
     ("inherited", "gpus", "expected"),
-    [(None, "0,2", ["0", "2"]), ("4, 5,7", [2, 0], ["7", "4"]), ("GPU-a,GPU-b,GPU-c", 1, ["GPU-b"])],
+    [
+        (None, "0,2", ["0", "2"]),
+        ("4, 5,7", [2, 0], ["7", "4"]),
+        ("GPU-a,GPU-b,GPU-c", 1, ["GPU-b"]),
+        ("4,5,7", "0,0,1,1", ["4", "4", "5", "5"]),
+    ],
 )
 def test_gpu_numbers_count_within_the_inherited_ones(inherited, gpus, expected, monkeypatch):
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 3)
@@ -68,8 +73,8 @@ def test_gpu_numbers_count_within_the_inherited_ones(inherited, gpus, expected, 
     assert [environment["CUDA_VISIBLE_DEVICES"] for environment in gpu_environments(gpus)] == expected
 
 
-@pytest.mark.parametrize("gpus", ["0,3", "0,0", "all", "", [-1]])
+@pytest.mark.parametrize("gpus", ["0,3", "all", "", [-1]])
 def test_gpus_that_are_not_there_are_refused(gpus, lpgat, monkeypatch):
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 3)
-    with pytest.raises(rk.ReidkitError, match="distinct GPU numbers"):
+    with pytest.raises(rk.ReidkitError, match="Expected GPU numbers"):
         rk.train(lpgat, gpus=gpus)
