@@ -100,9 +100,12 @@ class OutsideTheModel(HeldValues):
 
 def other_attributes(trainer: Trainer) -> dict[str, str]:
     """A digest of each attribute that a checkpoint cannot hold, and that therefore must not change."""
-    storable, walk = storable_attributes(trainer, id), OutsideTheModel(trainer.model)
-    walk.owned |= {*map(id, holders(trainer).values()), *map(id, trainer.model.buffers())}
-    return {f"{p}.{name}": walk.describe(v, name) for p, name, v in attributes(trainer) if (p, name) not in storable}
+    storable, found, walk = storable_attributes(trainer, id), holders(trainer), OutsideTheModel(trainer.model)
+    walk.owned |= {*map(id, found.values()), *map(id, trainer.model.buffers())}
+    kinds = {path: type(holder).__name__ for path, holder in found.items()}
+    return kinds | {
+        f"{p}.{name}": walk.describe(v, name) for p, name, v in attributes(trainer) if (p, name) not in storable
+    }
 
 
 def moments(trainer: Trainer) -> list[Tensor]:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, Self
 
 import torch
@@ -48,7 +49,7 @@ class Model(nn.Module):
         super().__init__()
         recipe, seed = experiment.recipe, experiment.recipe.seed
         self.image_size, self.slots = recipe.image_size, recipe.people_per_batch * recipe.images_per_person
-        self.views = recipe.visible_views
+        self.views, self.seed = recipe.visible_views, seed
         self.network: Any = build_network(
             experiment.network, experiment.modules, people, self.image_size, pretrained, seed
         )
@@ -83,6 +84,18 @@ class Model(nn.Module):
         self.device = torch.device("cpu")
         self.known_rows: dict[int, tuple[Tensor, Tensor, Tensor]] = {}
         self.train()
+        self.size_lazy_layers(features)
+
+    def size_lazy_layers(self, blank: Features) -> None:
+        """A layer such as `nn.LazyLinear` gets its weights at its first call, and the optimiser needs them before."""
+        for name, (loss, _) in self.objective.items():
+            if isinstance(loss.call, nn.Module) and any(map(nn.parameter.is_lazy, loss.call.parameters())):
+                infrared, slot, view = self.rows((self.views + 1) * self.slots)
+                batch = replace(
+                    blank.apply(lambda t, rows=infrared.long(): t[rows]), labels=slot % 2, modality=infrared
+                )
+                seed_draws(self.seed, f"lazy weights of {name}")
+                loss(replace(batch, slot=slot, view=view, slots=self.slots), **dict.fromkeys(CLOCK, 1))
 
     @property
     def follows_the_clock(self) -> bool:

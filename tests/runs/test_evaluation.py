@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from safetensors.torch import save_file
@@ -91,3 +92,21 @@ def test_wrong_or_incomplete_weights_are_errors(lpgat, train_one, tmp_path):
 def test_the_official_draw_never_falls_back(lpgat, train_one):
     with pytest.raises(rk.ReidkitError, match="permutation"):
         rk.evaluate(train_one(lpgat), draw="official")
+
+
+def test_training_pictures_are_recognised_under_any_names(agw, smoke_sysu, train_one, tmp_path):
+    train = smoke_sysu.train
+    columns = {"path": [train.root / path for path in train.paths], "person": [f"site-{n}" for n in train.person]}
+    columns |= {"camera": train.camera, "modality": np.where(train.infrared, "ir", "rgb"), "split": "test"}
+    pd.DataFrame(columns).to_csv(tmp_path / "renamed.csv", index=False)
+    run = train_one(agw)
+    for same in (run, rk.open_run(run.key)):
+        with pytest.raises(rk.ReidkitError, match=f"trained on {len(train)} of the test pictures"):
+            rk.evaluate(same, data=rk.load_data(tmp_path / "renamed.csv"))
+
+
+def test_only_true_repeats_share_an_experiment(agw, outputs):
+    rows = {"a": agw, "seed": agw.vary(seed=1, precision="float32"), "other": agw.vary(seed=1, rate=0.02)}
+    scores = rk.evaluate(rk.train(rows), "all-single")
+    assert scores.experiment[0] == scores.experiment[1] != scores.experiment[2]
+    assert scores.rate.tolist() == [0.01, 0.01, 0.02] and scores.switches.tolist() == ["", "", "rate=0.02"]

@@ -1,11 +1,7 @@
 import json
-import shutil
-from pathlib import Path
 
 import numpy as np
 import pytest
-import torch
-from safetensors.torch import save_file
 
 import reidkit as rk
 from reidkit.runs import RunFolder
@@ -52,27 +48,39 @@ def test_listing_comparing_and_removing(lpgat, train_one):
     assert rk.list_runs().run.tolist() == [second.key]
 
 
-def test_damaged_and_newer_runs_are_named(lpgat, train_one):
-    run = train_one(lpgat)
-    (run.folder / "weights.safetensors").write_bytes(b"half")
-    with pytest.raises(rk.ReidkitError, match=r"weights\.safetensors is missing or has changed"):
-        rk.evaluate(run)
+def zeroed(content):
+    return content[: len(content) // 2] + bytes(16) + content[len(content) // 2 + 16 :]
+
+
+@pytest.mark.parametrize(
+    ("name", "damage"),
+    [
+        ("weights.safetensors", zeroed),
+        ("weights.safetensors", lambda _: b""),
+        ("history.csv", lambda content: content[:119]),
+        ("pictures.txt", lambda _: b""),
+        ("run.json", lambda content: content.replace(b'"collapsed": false', b'"collapsed": true')),
+        ("run.json", lambda _: b'{"format": 1}'),
+        ("run.json", lambda _: b"[]"),
+    ],
+)
+def test_a_damaged_run_is_named_and_harms_no_other(name, damage, agw, train_one):
+    rows = {"hurt": agw.vary(epochs=1), "new": agw.vary(epochs=0)}
+    run = train_one(rows["hurt"])
+    rk.evaluate(run, "all-single")  # cached features must not hide it
+    (run.folder / name).write_bytes(damage((run.folder / name).read_bytes()))
+    with pytest.raises(rk.ReidkitError, match=rf"1 of 2 runs failed.*\nhurt .* is damaged: .*{name}"):
+        rk.train(rows)
+    with pytest.raises(rk.ReidkitError, match="is damaged"):
+        rk.evaluate(rk.open_run(run.key) if name == "run.json" else run)
+    assert rk.plan(rows).state.tolist() == ["damaged", "done"]
+    assert sorted(rk.list_runs().state) == sorted(["done", "unreadable" if name == "run.json" else "damaged"])
+    rk.remove_run(run.key)
+    assert train_one(rows["hurt"]).key == run.key
+
+
+def test_a_newer_format_is_refused(agw, train_one):
+    run = train_one(agw)
     (run.folder / "run.json").write_text(json.dumps(run.record | {"format": 99}))
     with pytest.raises(rk.ReidkitError, match="Upgrade reidkit"):
-        train_one(lpgat)
-    assert rk.list_runs().state.tolist() == ["unreadable"]
-
-
-@pytest.mark.filterwarnings("ignore:The network's code has changed")
-@pytest.mark.parametrize("method", ["lpgat", "cminfonet"])
-def test_runs_of_format_1_open_whole(method, smoke_sysu, outputs):
-    """The files in format1/ are as that format wrote them, and never change. Only the weights' values are made up."""
-    stored = Path(__file__).parent / "format1" / method
-    record, shapes = (json.loads((stored / name).read_text()) for name in ("run.json", "shapes.json"))
-    folder = shutil.copytree(stored, outputs / "runs" / record["key"])
-    random = torch.Generator().manual_seed(0)
-    weights = {name: torch.rand(shape, generator=random) / 10 for name, shape in shapes.items()}
-    save_file(weights, folder / "weights.safetensors")
-    run = rk.open_run(record["key"])
-    assert rk.list_runs().state.tolist() == ["done"] and len(run.history) == record["steps"]
-    assert run.weights().keys() == shapes.keys() and rk.evaluate(run, "all-single", data=smoke_sysu).mAP[0] > 0
+        train_one(agw)

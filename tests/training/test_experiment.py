@@ -213,3 +213,49 @@ def test_a_mark_survives_another_loss_with_the_same_option(lpgat):
 
 def test_a_chosen_split_is_the_one_trained():
     assert rk.presets.lpgat(rk.data.outline("regdb").with_split(3), "paper").splits == (3,)
+
+
+def test_the_warm_up_and_the_drops_move_with_the_epochs_unless_given():
+    def marks(experiment):
+        return experiment.recipe.warmup_epochs, experiment.recipe.decay_epochs
+
+    full = rk.presets.cminfonet(rk.data.outline("sysu"), "paper")
+    assert marks(full.vary(epochs=60)) == marks(full.vary(epochs=1).vary(epochs=60)) == (5, (10, 25))
+    assert marks(full.vary(epochs=0)) == marks(full.vary(epochs=60).search_stage()) == (10, (20, 50))
+    assert (
+        marks(full.vary(epochs=60, decay_epochs=[40]))
+        == marks(full.vary(decay_epochs=[40]).vary(epochs=60))
+        == (5, (40,))
+    )
+    assert marks(full.vary(epochs=60, decay_epochs=[40]).vary(epochs=30))[1] == (20,)
+    assert full.vary(epochs=60).changes == {"epochs": 60}
+    assert full.vary(epochs=60, decay_epochs=[20, 50]).changes == {"epochs": 60, "decay_epochs": [20, 50]}
+
+
+class Unrelated(torch.nn.Module):
+    def __init__(self, people, stripes, width=768, padding=1):
+        super().__init__()
+
+
+def test_no_setting_is_inherited_or_applied_twice(lpgat):
+    swapped = lpgat.with_network(Unrelated)
+    assert swapped.network.options == {"stripes": 6, "width": 768, "padding": 1}
+    varied = swapped.vary(padding=4, network_padding=2)
+    assert (varied.recipe.padding, varied.network.options["padding"]) == (4, 2)
+    assert swapped.vary(padding=4).network.options["padding"] == 1
+
+
+def cross_centre_contrast(features):
+    return features.embedding.mean()
+
+
+def test_changes_are_data_and_miss_nothing(lpgat, cminfonet):
+    assert lpgat.vary(seed=3, precision="float32", tau=0.2).changes == {}
+    assert lpgat.vary(graph_weight=0, beta=5).changes == lpgat.without("graph").changes == {"graph": None}
+    assert lpgat.with_loss("c3l", cross_centre_contrast, 0.5).changes == {"c3l": "cross_centre_contrast"}
+    assert lpgat.with_loss("gat", rk.losses.SingleGraph, 0.4).changes == {
+        "gat": "rk.losses.SingleGraph",
+        "gat_weight": 0.4,
+    }
+    changes = {"saliency": False, "main": "single", "similarity": "js", "flip_test": True}
+    assert cminfonet.vary(**changes).changes == changes

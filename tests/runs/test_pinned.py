@@ -1,0 +1,64 @@
+"""Neither a preset's key nor its results can move unnoticed. After a change that is meant, run `make pin`."""
+
+import json
+import os
+import runpy
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import reidkit as rk
+
+TOOL = Path(__file__).with_name("pin.py")
+pin = runpy.run_path(str(TOOL))
+PINNED = json.loads(pin["PINNED"].read_text())
+
+
+@pytest.fixture(scope="module")
+def experiments():
+    return pin["experiments"]()
+
+
+@pytest.mark.parametrize("name", sorted({*PINNED, *rk.presets.__all__}))
+def test_keys_and_results_are_the_pinned_ones(name, experiments):
+    assert pin["agree"](pin["results_of"](experiments[name]), PINNED[name]["results"]), "the numbers have changed"
+    assert pin["key_of"](experiments[name]) == PINNED[name]["key"], "the code has changed: run `make pin`"
+
+
+def test_the_pinned_results_would_show_a_small_change(experiments):
+    for change in ({"rate": 0.011}, {"tau": 0.22}, {"padding": 2}):
+        assert not pin["agree"](pin["results_of"](experiments["lpgat"].vary(**change)), PINNED["lpgat"]["results"])
+
+
+def test_the_table_of_revisions_names_todays_code(experiments):
+    table = json.loads(pin["revisions"].TABLE.read_text())
+    counted = {name: digest() for name, digest in pin["digests"](experiments)}
+    assert counted == {name: entry["counts_as"] for name, entry in table.items()}, "run `make pin`"
+
+
+@pytest.mark.parametrize(
+    ("edits", "stays"),
+    [
+        (
+            {
+                "experiment/recipe.py": ("    clip_norm:", "    unused: float = 0.5\n    clip_norm:"),
+                "features.py": ("    slots:", "    unused: float = 0.5\n    slots:"),
+            },
+            True,
+        ),
+        ({"training/loop.py": ("in self.batches(epoch)", "in self.batches(0)")}, False),
+    ],
+)
+def test_an_unused_field_moves_no_key_and_an_edit_to_the_epoch_loop_does(edits, stays, tmp_path):
+    package = shutil.copytree(Path(rk.__file__).parent, tmp_path / "reidkit")
+    for name, (old, new) in edits.items():
+        text = (package / name).read_text(encoding="utf-8")
+        assert old in text
+        (package / name).write_text(text.replace(old, new), encoding="utf-8")
+    code = f"import runpy; pin = runpy.run_path({str(TOOL)!r}); print(pin['key_of'](pin['experiments']()['cminfonet']))"
+    environment = os.environ | {"PYTHONPATH": str(tmp_path)}
+    key = subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, env=environment, text=True).strip()
+    assert len(key) == 16 and (key == PINNED["cminfonet"]["key"]) == stays
