@@ -50,7 +50,7 @@ def differences(first: Witness, second: Witness) -> list[str]:
 
 def uniform(shape: tuple[int, ...], seed: int) -> Tensor:
     """Mean 0 and deviation 1. torch draws these alike on every processor."""
-    return (torch.rand(shape, generator=torch.Generator().manual_seed(seed)) - 0.5) * 12**0.5
+    return (torch.rand(shape, generator=torch.Generator().manual_seed(seed), dtype=torch.float32) - 0.5) * 12**0.5
 
 
 def sketch(*tensors: Tensor) -> list[float]:

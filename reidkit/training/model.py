@@ -88,14 +88,13 @@ class Model(nn.Module):
 
     def size_lazy_layers(self, blank: Features) -> None:
         """A layer such as `nn.LazyLinear` gets its weights at its first call, and the optimiser needs them before."""
+        infrared, slot, view = self.rows((self.views + 1) * self.slots)
+        batch = blank.apply_when_read(lambda pair: pair[infrared.long()])
+        batch = replace(batch, labels=slot % 2, modality=infrared, slot=slot, view=view, slots=self.slots)
         for name, (loss, _) in self.objective.items():
             if isinstance(loss.call, nn.Module) and any(map(nn.parameter.is_lazy, loss.call.parameters())):
-                infrared, slot, view = self.rows((self.views + 1) * self.slots)
-                batch = replace(
-                    blank.apply(lambda t, rows=infrared.long(): t[rows]), labels=slot % 2, modality=infrared
-                )
                 seed_draws(self.seed, f"lazy weights of {name}")
-                loss(replace(batch, slot=slot, view=view, slots=self.slots), **dict.fromkeys(CLOCK, 1))
+                loss(batch, **dict.fromkeys(CLOCK, 1))
 
     @property
     def follows_the_clock(self) -> bool:

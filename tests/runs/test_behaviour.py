@@ -47,6 +47,7 @@ SEAMS = {
     "module": "e.with_module('x', Scaling, after='stage4')",
     "module's gradient": "e.with_module('x', Detaching, after='stage4')",
     "optimiser": "e.with_optimiser(Stepping)",
+    "optimiser's start": "e.with_optimiser(Eager)",
 }
 CLASSES = """
 import flags
@@ -56,6 +57,9 @@ class Scaling(torch.nn.Module):
 class Detaching(torch.nn.Module):
     def forward(self, maps):
         return maps if flags.k == 1 else maps.detach()
+class Eager(torch.optim.RMSprop):
+    def __init__(self, params, lr):
+        super().__init__(params, lr, alpha=flags.k / 4)
 class Stepping(torch.optim.SGD):
     def step(self):
         for _ in range(flags.k):
@@ -178,7 +182,8 @@ def test_training_and_embedding_ignore_the_callers_state(small, smoke_sysu, trai
 
     history, features = results()
     monkeypatch.setenv("REIDKIT_OUTPUTS", str(outputs / "again"))
-    monkeypatch.setattr(torch.backends.mkldnn.conv, "fp32_precision", "bf16")
+    request.addfinalizer(lambda: setattr(torch.backends.mkldnn.conv, "fp32_precision", "none"))
+    torch.backends.mkldnn.conv.fp32_precision = "bf16"
     request.addfinalizer(lambda: torch.set_default_dtype(torch.float32))
     torch.set_default_dtype(torch.float64)
     with torch.autocast("cpu", torch.bfloat16), torch.inference_mode():

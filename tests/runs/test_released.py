@@ -79,7 +79,7 @@ def test_the_releases_runs_keep_their_keys_scores_and_checkpoints(released_outpu
 
 @pytest.mark.parametrize(
     ("method", "released_features"),
-    [("lpgat", [0.01771, -0.02102, 0.01276, 0.001121]), ("cminfonet", [nan, nan, nan, nan])],
+    [("lpgat", [-0.07441, -0.02417, 0.04356, -0.06435]), ("cminfonet", [-0.0337, -0.2389, 0.164, -0.1915])],
 )
 def test_runs_of_format_1_open_whole(method, released_features, smoke_sysu, outputs):
     """The files in format1/ are as that format wrote them, and never change. Only the weights' values are made up.
@@ -90,7 +90,9 @@ def test_runs_of_format_1_open_whole(method, released_features, smoke_sysu, outp
     record, shapes = (json.loads((stored / name).read_text()) for name in ("run.json", "shapes.json"))
     folder = shutil.copytree(stored, outputs / "runs" / record["key"])
     random = torch.Generator().manual_seed(0)
-    weights = {name: torch.rand(shape, generator=random) - 0.5 * ("var" not in name) for name, shape in shapes.items()}
+    weights = {
+        name: (torch.rand(shape, generator=random) - 0.5 * ("var" not in name)) / 4 for name, shape in shapes.items()
+    }
     save_file(weights, folder / "weights.safetensors")
     run = rk.open_run(record["key"])
     assert rk.list_runs().state.tolist() == ["done"] and len(run.history) == record["steps"]

@@ -157,6 +157,10 @@ class Walk:
         uncounted = fields if cls.__module__.startswith("reidkit.") else []
         members = {}
         for name, member in vars(cls).items():
+            if getattr(member, "hooked", False) is True:  # torch wraps an optimiser's step when the class is first used
+                member = member.__wrapped__
+                if member is inspect.unwrap(getattr(cls.__mro__[1], name), stop=lambda f: not hasattr(f, "hooked")):
+                    continue
             method = getattr(member, "__func__", member)
             written = inspect.isfunction(method) and not name.startswith("__annotate")
             generated = written and is_generated(inspect.unwrap(method))
