@@ -273,6 +273,7 @@ class Experiment:
             "channel_augmentation": False,
             "random_erasing": False,
         }
+        plain["log_gradients"] = False
         plain |= {name: marks for name, (marks, _) in self.pace.items()}  # before `epochs` moved them
         return replace(
             self,

@@ -80,6 +80,7 @@ class Recipe(Settings):
     visible_views: PositiveInt = 1  # how often a batch shows each visible image, each time augmented afresh
     clip_norm: PositiveFloat | None = None  # the longest that the whole gradient may be
     rate_shares: dict[str, NonNegativeFloat] = {}  # fractions of `rate`, by the start of a network weight's name
+    log_gradients: bool = False  # logs each loss's share of the gradient after every epoch; the weights are the same
 
 
 class Testing(Settings):

@@ -5,7 +5,6 @@ import platform
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from copy import deepcopy
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from importlib.metadata import version
@@ -17,7 +16,7 @@ import torch
 
 from reidkit import __version__, data
 from reidkit.errors import ReidkitError, reason
-from reidkit.experiment import Experiment, Testing
+from reidkit.experiment import Testing
 from reidkit.experiment.variant import GENERAL, values_of
 from reidkit.files import write_text
 from reidkit.models.weights import pretrained_weights
@@ -26,11 +25,10 @@ from reidkit.runs import health
 from reidkit.runs.acceleration import accelerated_step
 from reidkit.runs.checkpoints import other_attributes, restore, state_of
 from reidkit.runs.key import Job, initial_weights
+from reidkit.runs.monitoring import measurements
 from reidkit.runs.rebuilding import with_weights
 from reidkit.runs.run import Run
 from reidkit.runs.witness import embedding_witness
-from reidkit.scoring import score_protocol, trials_of
-from reidkit.scoring.embedding import embed_pixels
 from reidkit.training.cards import require_gpu
 from reidkit.training.device import PixelSource, choose_precision, default_device, hardware, training_on
 from reidkit.training.loop import Trainer
@@ -97,8 +95,7 @@ def fit(job: Job, device: torch.device, manner: Manner, on_step: Callable[[int],
                 "collapsed": health.has_collapsed(past["logs"][0][0, -2].item(), steps),
                 "seconds": past["seconds"],
             }
-            if manner.monitor_every and (epoch + 1) % manner.monitor_every == 0:
-                summary |= monitoring_scores(trainer, job.experiment)
+            summary |= measurements(trainer, job.experiment, epoch, manner.monitor_every)
             past["epochs"].append(summary)
             folder.log(steps, [summary])
             if trainer.steps_done < job.steps and checkpoint_due(time.monotonic() - saved, save_cost):
@@ -150,19 +147,6 @@ def history_of(trainer: Trainer, logs: list[torch.Tensor], first_epoch: int = 0)
     rates = [trainer.rate(trainer.clock_at(number)) for number in numbers]
     schedule = {"step": numbers + 1, "epoch": numbers // trainer.steps_per_epoch, "rate": rates}
     return pd.concat([pd.DataFrame(schedule), values], axis=1)
-
-
-def monitoring_scores(trainer: Trainer, experiment: Experiment) -> dict[str, float]:
-    """Scores on the set's first protocol, after which the trainer is put back as it was."""
-    test, testing, before = experiment.data.test, experiment.testing, deepcopy(state_of(trainer))
-    network = trainer.model.network
-    features = embed_pixels(network, data.pixels(test, experiment.recipe.image_size), test.infrared, testing.flip_test)
-    restore(trainer, before, trainer.steps_done)
-    try:
-        scores = score_protocol(features, test, trials_of(experiment.data), rank_by=testing.rank_by)
-    except ReidkitError:  # features that cannot be ranked yet must not end the run
-        return {}
-    return {f"monitor_{name}": scores[name] for name in ("R1", "mAP")}
 
 
 def record_of(job: Job) -> dict[str, Any]:

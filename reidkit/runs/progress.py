@@ -14,6 +14,10 @@ from reidkit.runs.key import Job
 
 StepListener = Callable[[int, int], None]  # hears the steps done and the steps in all
 EpochListener = Callable[[dict[str, Any]], object]
+WARNINGS = {
+    "collapsed": "the features have collapsed. It may recover; if not, try a lower rate or a longer warm-up.",
+    "saturated": "the gates have saturated at 0 and 1. Stop, and try a lower gate_rate or fewer search_epochs.",
+}
 BAR = "{desc} {percentage:3.0f}%|{bar:10}| {remaining} left{postfix}"
 
 
@@ -31,7 +35,7 @@ class Progress:
         self.total, self.steps = sum(job.steps for job in jobs), {job.key: job.folder.steps_done() for job in jobs}
         self.earlier = {job.key: job.folder.read_epochs() for job in jobs}  # logged before this began
         self.heard, self.log_stamps = dict.fromkeys(self.steps, -1), dict.fromkeys(self.steps, 0)
-        self.collapsed: set[str] = set()
+        self.warned: set[tuple[str, str]] = set()
         self.latest = ""
         self.started = self.shown = time.monotonic()
         self.stream = sys.stdout if "ipykernel" in sys.modules else sys.stderr  # JupyterLab paints stderr red
@@ -47,6 +51,9 @@ class Progress:
         )
 
     def __enter__(self) -> Self:
+        for search in (job.search for job in self.jobs if job.search and job.search.folder.state == "done"):
+            for last in search.folder.read_epochs()[-1:]:
+                self.warn(search.key, self.labels[search.key], last)
         return self
 
     def __exit__(self, kind: object, *_: object) -> None:
@@ -81,13 +88,16 @@ class Progress:
         shown = [*job.experiment.active_losses, *(name for name in epoch if name == "monitor_mAP")]
         where = f"{label}, epoch {epoch['epoch'] + 1}/{epochs}"
         self.latest = f"{where}: {', '.join(f'{name} {epoch[name]:.3g}' for name in shown)}"
-        if epoch["collapsed"] and job.key not in self.collapsed:
-            self.collapsed.add(job.key)
-            advice = "the features have collapsed. It may recover; if not, try a lower rate or a longer warm-up."
-            tqdm.write(f"{where} (run {job.key}): {advice}", self.stream)
+        self.warn(job.key, where, epoch)
         identity = {"run": job.key, "label": label, "epoch": epoch["epoch"], "epochs": epochs}
         for listener in self.on_epoch:
             listener({**identity, **epoch, **identity})
+
+    def warn(self, key: str, where: str, epoch: Mapping[str, Any]) -> None:
+        for sign, advice in WARNINGS.items():
+            if epoch.get(sign) and (key, sign) not in self.warned:
+                self.warned.add((key, sign))
+                tqdm.write(f"{where} (run {key}): {advice}", self.stream)
 
     def show(self) -> None:
         done = sum(self.steps.values())

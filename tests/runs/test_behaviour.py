@@ -137,9 +137,9 @@ WITNESSES = """
 import json, torch, reidkit as rk
 from reidkit.runs.witness import Behaviour
 data = rk.load_data("sysu", scale="smoke")
-presets = {name: getattr(rk.presets, name)(data, "smoke") for name in rk.presets.__all__}
-presets["dropout"] = presets["agw"].with_module("drop", torch.nn.Dropout2d, after="stage2").vary(backbone="resnet18")
-witnesses = {name: Behaviour(experiment, name in ("dropout", "cminfonet")).witness for name, experiment in presets.items()}
+made = {name: getattr(rk.presets, name)(data, "smoke") for name in rk.presets.__all__}
+made["dropout"] = made["agw"].with_module("drop", torch.nn.Dropout2d, after="stage2").vary(backbone="resnet18")
+witnesses = {name: Behaviour(experiment, name in ("dropout", "cminfonet")).witness for name, experiment in made.items()}
 """
 
 
@@ -214,9 +214,7 @@ def test_a_run_gives_its_own_features_or_is_refused(name, edit, small, smoke_sys
 def test_a_rewrite_that_keeps_the_features_is_accepted(small, smoke_sysu, train_one, monkeypatch):
     run = train_one(small)
     features = rk.embed(run, smoke_sysu.test)
-    monkeypatch.setattr(
-        Normalise, "forward", lambda s, pixels: (pixels / s.deviation - s.mean / s.deviation).movedim(3, 1)
-    )
+    monkeypatch.setattr(Normalise, "forward", lambda s, pixels: ((pixels - s.mean) / s.deviation).movedim(3, 1))
     np.testing.assert_allclose(rk.embed(rk.open_run(run.key), smoke_sysu.test), features, atol=1e-4)
 
 

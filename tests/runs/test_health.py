@@ -85,3 +85,11 @@ def test_a_failed_run_lets_go_of_its_trainer(lpgat, train_one):
         train_one(lpgat.with_loss("exploding", Exploding))
     gc.collect()
     assert failure.value.__cause__ and not any(type(thing) is Exploding for thing in gc.get_objects())
+
+
+def test_collapse_is_announced_once_in_the_epoch_that_shows_it(agw, train_one, capsys):
+    heard = []
+    train_one(agw.without("identity").with_network(Constant), on_epoch=heard.append)
+    printed = capsys.readouterr().err
+    assert [epoch["collapsed"] for epoch in heard] == [True, True]
+    assert printed.count("the features have collapsed") == 1 and "it, epoch 1/2" in printed

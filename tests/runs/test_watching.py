@@ -66,3 +66,24 @@ def test_tensorboard_files_hold_each_epoch(agw, outputs):
     (run,) = rk.train({"../a b": agw}, tensorboard=True)["../a b"]
     scalars = events.EventAccumulator(str(outputs / "tensorboard" / f"___a_b-{run.key}")).Reload().Scalars("identity")
     assert [scalar.value for scalar in scalars] == pytest.approx(run.epochs.identity.tolist(), rel=1e-5)
+
+
+def test_gradient_shares_follow_the_weights_and_change_nothing(agw, train_one, monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    twice = agw.without("wrt").with_loss("again", rk.losses.identity, weight=3).vary(precision="float32")
+    logged = train_one(twice.vary(log_gradients=True))
+    assert logged.epochs[["gradient_identity", "gradient_again"]].values.ravel() == pytest.approx(
+        [0.25, 0.75] * 2, abs=1e-4
+    )
+    torch.testing.assert_close(logged.weights(), train_one(twice).weights(), rtol=0, atol=0)
+
+
+def test_a_saturated_search_is_flagged_before_each_run_that_uses_it(cminfonet, train_one, capsys):
+    def printed_by_the_first_epoch(experiment):
+        printed = []
+        train_one(experiment, on_epoch=lambda e: e["label"] == "it" and printed.append(capsys.readouterr().err))
+        return printed[0]
+
+    assert "saturated" not in printed_by_the_first_epoch(cminfonet)
+    assert "saturated" in printed_by_the_first_epoch(cminfonet.vary(gate_rate=5))
+    assert "saturated" in printed_by_the_first_epoch(cminfonet.vary(gate_rate=5).without("ib"))
