@@ -55,7 +55,7 @@ def results_of(experiment):
 
 def agree(results, pinned):
     """Rounding grows over four steps, and differs between processors."""
-    return len(results) == len(pinned) and np.allclose(results, pinned, rtol=5e-3, atol=5e-3)
+    return len(results) == len(pinned) and np.allclose(results, pinned, rtol=1e-3, atol=1e-3)
 
 
 def digests(found):
