@@ -33,13 +33,15 @@ ALWAYS_IN_KEY = (  # any other field of the recipe is in the key only when it is
 
 
 def keyed_options(part: Part) -> dict[str, Any]:
-    """Keyword-only options, and a library's, are left out at their defaults, so that adding one moves no key."""
-    arguments, from_torch = part.arguments, getattr(part.maker, "__module__", "").startswith("torch")
+    """At their defaults, torch's options and the package's keyword-only ones are left out: a new one moves no key."""
+    arguments = part.arguments
+    homes = [getattr(code, "__module__", "") for code in getattr(part.maker, "__mro__", [part.maker])]
+    from_torch, from_package = homes[0].startswith("torch."), any(home.startswith("reidkit.") for home in homes)
 
     def left_out(name: str, value: Any) -> bool:
         argument = arguments[name]
         at_default = value is argument.default or (type(value) in (*SIMPLE, tuple) and value == argument.default)
-        return at_default and (from_torch or argument.kind is argument.KEYWORD_ONLY)
+        return at_default and (from_torch or (from_package and argument.kind is argument.KEYWORD_ONLY))
 
     return {name: value for name, value in part.options.items() if not left_out(name, value)}
 
