@@ -2,7 +2,7 @@
 
 It has reidkit's network, losses and batch. It runs in eager float32 with the default memory layout and cuDNN
 autotuning, forms the non-local block's full affinity matrix, augments image by image with PIL in four DataLoader
-workers, and reads every loss back at every step.
+workers, and reads every loss back at every step. A method's further augmentations run in those workers too.
 """
 
 import multiprocessing
@@ -17,7 +17,8 @@ from torchvision import transforms
 
 from reidkit.experiment import Experiment
 from reidkit.models import NonLocal
-from reidkit.training.model import Model
+from reidkit.models.expansion_net import PositionAttention
+from reidkit.training.model import Model, Piece
 from reidkit.training.optimiser import rate_at
 from reidkit.training.sampling import draw_batches, image_pools
 
@@ -35,8 +36,10 @@ class FullNonLocal(nn.Module):
 
 
 class PerImage(Dataset):
-    def __init__(self, pixels: np.ndarray, labels: np.ndarray, padding: int) -> None:
-        self.pixels, self.labels = pixels, labels
+    """Its keys are an image's row, its modality and its view."""
+
+    def __init__(self, pixels: np.ndarray, labels: np.ndarray, padding: int, further: list[Piece]) -> None:
+        self.pixels, self.labels, self.further = pixels, labels, further
         self.transform = transforms.Compose(
             [
                 transforms.ToPILImage(),
@@ -48,8 +51,12 @@ class PerImage(Dataset):
             ]
         )
 
-    def __getitem__(self, row: int) -> tuple[Tensor, int]:
-        return self.transform(self.pixels[row]), self.labels[row]
+    def __getitem__(self, key: tuple[int, bool, int]) -> tuple[Tensor, int]:
+        row, infrared, view = key
+        image = self.transform(self.pixels[row])[None]
+        for augmentation in self.further:
+            image = augmentation(image, None, torch.tensor([infrared]), view=torch.tensor([view]), progress=0.0)
+        return image[0], self.labels[row]
 
 
 def keep_default_layout(_module: nn.Module, _inputs: object, maps: Tensor) -> None:
@@ -64,8 +71,12 @@ def baseline_model(experiment: Experiment, people: int) -> Model:
         for name, child in list(parent.named_children()):
             if isinstance(child, NonLocal):
                 setattr(parent, name, FullNonLocal(child))
-    backbone = model.network.backbone
-    for last in [backbone["stage4"][-1]] if "stage4" in backbone else [backbone["visible"], backbone["infrared"]]:
+    for layer in model.network.modules():
+        if isinstance(layer, PositionAttention):  # which makes its output channels-last
+            layer.expand.register_forward_pre_hook(lambda _layer, inputs: inputs[0].contiguous())
+    layers = dict(model.network.backbone.named_children())
+    shared = [layers[name][-1] for name in ("stage3", "stage4") if name in layers][-1:]
+    for last in shared or [layers[name] for name in ("visible", "infrared") if name in layers]:
         last.register_forward_hook(keep_default_layout)
     return model
 
@@ -74,22 +85,29 @@ def baseline_steps(experiment: Experiment, pixels: np.ndarray, device: torch.dev
     torch.backends.cudnn.benchmark = True
     recipe, train = experiment.recipe, experiment.data.train
     people, labels = np.unique(train.person, return_inverse=True)
-    model = baseline_model(experiment, len(people)).to(device)
+    model = baseline_model(experiment, len(people))
+    infrared, _, view = (column.tolist() for column in model.rows((model.views + 1) * model.slots))
+    model.device, model.known_rows = device, {}
+    model.to(device)
     weights = [weight for weight in model.parameters() if weight.requires_grad]
     rate = rate_at(recipe, 0) * recipe.backbone_rate
-    sgd = torch.optim.SGD(weights, rate, recipe.momentum, weight_decay=recipe.weight_decay, nesterov=True)
+    if experiment.optimiser:
+        optimiser = experiment.optimiser.changed({"fused": None}).build(params=weights, lr=rate)
+    else:
+        optimiser = torch.optim.SGD(weights, rate, recipe.momentum, weight_decay=recipe.weight_decay, nesterov=True)
     pools = image_pools(labels, train.infrared, recipe)
     batches = draw_batches(pools, recipe, recipe.steps_per_epoch, np.random.default_rng(0)).tolist()
+    keys = [list(zip(rows, infrared, view, strict=True)) for rows in batches]
     usual_start = multiprocessing.get_all_start_methods()[0]  # the platform's, not that of the process that runs this
-    dataset = PerImage(pixels, labels, recipe.padding)
-    loader = DataLoader(dataset, batch_sampler=batches, num_workers=4, multiprocessing_context=usual_start)
+    dataset = PerImage(pixels, labels, recipe.padding, list(model.augmenting.values()))
+    loader = DataLoader(dataset, batch_sampler=keys, num_workers=4, multiprocessing_context=usual_start)
     for images, targets in loader:
-        visible, infrared = images.to(device).chunk(2)
-        row = torch.arange(len(images), device=device)
-        features = model.network(visible, infrared)
-        features = replace(features, labels=targets.to(device), modality=row >= len(visible), slot=row % len(visible))
-        terms = [factor * loss(features) for loss, factor in model.objective.values()]
-        sgd.zero_grad()
+        features = model.network(*images.to(device).tensor_split([-model.slots]))
+        modality, slot, views = model.rows(len(features.embedding))
+        targets = targets.to(device).repeat(len(slot) // len(images))
+        features = replace(features, labels=targets, modality=modality, slot=slot, view=views, slots=model.slots)
+        terms = [factor * loss(features, progress=0.0) for loss, factor in model.objective.values()]
+        optimiser.zero_grad()
         (recipe.loss_scale * sum(terms)).backward()
-        sgd.step()
+        optimiser.step()
         yield [term.item() for term in terms]

@@ -1,5 +1,7 @@
 import os
+import runpy
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -45,6 +47,12 @@ def reference_data():
     if not folder:
         pytest.skip("REIDKIT_REFERENCE_DATA does not name the folder of real lists, photographs and official scores")
     return Path(folder)
+
+
+@pytest.fixture(scope="session")
+def recipe(reference_data):
+    """Makes the weights and images from which the five baselines' reference numbers were computed."""
+    return SimpleNamespace(**runpy.run_path(reference_data / "methods" / "recipe.py"))
 
 
 @pytest.fixture(scope="session")

@@ -10,3 +10,8 @@ def pairwise_distances(points: Tensor) -> Tensor:
     products = points @ points.mT
     lengths = products.diagonal(dim1=-2, dim2=-1)
     return torch.clamp(lengths[..., :, None] + lengths[..., None, :] - 2 * products, min=1e-12).sqrt()
+
+
+def row_distances(first: Tensor, second: Tensor) -> Tensor:
+    """(..., D) and (..., D) to (...), with the same floor."""
+    return (first - second).square().sum(-1).clamp(min=1e-12).sqrt()

@@ -4,8 +4,24 @@ It returns one `Features` record with the visible rows first.
 """
 
 from reidkit.models.consensus import Consensus
+from reidkit.models.expansion_net import Expand, ExpansionNet, Fuse
+from reidkit.models.gated_net import GatedNet, StripGate
 from reidkit.models.nonlocal_block import NonLocal
 from reidkit.models.nonlocal_net import NonLocalNet, SaliencyGates, gem
 from reidkit.models.stripe_net import StripeNet
+from reidkit.models.transformer_net import TransformerNet
 
-__all__ = ["Consensus", "NonLocal", "NonLocalNet", "SaliencyGates", "StripeNet", "gem"]
+__all__ = [
+    "Consensus",
+    "Expand",
+    "ExpansionNet",
+    "Fuse",
+    "GatedNet",
+    "NonLocal",
+    "NonLocalNet",
+    "SaliencyGates",
+    "StripGate",
+    "StripeNet",
+    "TransformerNet",
+    "gem",
+]

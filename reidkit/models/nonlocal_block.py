@@ -12,10 +12,12 @@ class NonLocal(nn.Module):
 
     Queries, keys and values have one channel each and there is no softmax, so multiplying keys by values first is
     exact, and the pixel-by-pixel matrix is never formed. The BN scale starts at zero, which makes it the identity.
+    BN cancels W's bias. `decay_bias` gives it a gradient of zero rather than none, so that weight decay reaches it.
     """
 
-    def __init__(self, channels: int) -> None:
+    def __init__(self, channels: int, *, decay_bias: bool = False) -> None:
         super().__init__()
+        self.decay_bias = decay_bias
         self.project = nn.Conv2d(channels, 3, 1)
         self.expand = nn.Conv2d(1, channels, 1)
         self.norm = nn.BatchNorm2d(channels)
@@ -44,4 +46,5 @@ class NonLocal(nn.Module):
             norm.running_mean.lerp_(weight * mean + bias, norm.momentum)
             norm.running_var.lerp_(weight.square() * variance * y.numel() / (y.numel() - 1), norm.momentum)
             norm.num_batches_tracked += 1
-        return y - mean, norm.weight * weight * (weight.square() * variance + norm.eps).rsqrt(), norm.bias
+        offset = norm.bias + 0 * bias if self.decay_bias else norm.bias
+        return y - mean, norm.weight * weight * (weight.square() * variance + norm.eps).rsqrt(), offset

@@ -56,6 +56,7 @@ class NonLocalNet(nn.Module):
     The tapped maps are "I1" (the first stage, before its non-local block), "O1" (after block and gate) and
     "last" (O₄). The consensus module needs a partner of the same identity, so it runs in training only, as a second
     path to the classifier, with the map "consensus". `test_consensus` gives each test image itself as its partner.
+    `agw_details` follows AGW's code in drawing the neck's first scales, and in decaying the blocks' idle biases.
     """
 
     searched_option = "saliency"  # the gates are learnt in a first stage
@@ -75,6 +76,7 @@ class NonLocalNet(nn.Module):
         test_consensus: bool = False,
         *,
         pooling: Pooling = "clamped",
+        agw_details: bool = False,
     ) -> None:
         super().__init__()
         if test_consensus and not consensus:
@@ -87,11 +89,13 @@ class NonLocalNet(nn.Module):
             for position, block in enumerate(blocks):
                 layers.append(block)
                 if position >= len(blocks) - count:
-                    layers.append(NonLocal(channels[number]))
+                    layers.append(NonLocal(channels[number], decay_bias=agw_details))
             self.backbone[f"stage{number + 1}"] = layers
         self.neck = neck(channels[-1])
         self.classify = nn.Linear(channels[-1], people, bias=False)
         nn.init.normal_(self.classify.weight, std=0.001)
+        if agw_details:
+            nn.init.normal_(self.neck.weight, 1.0, 0.01)
         # Optional parts come last, so that ablations start from the same weights.
         self.gates = SaliencyGates(stage_sizes(image_size, last_stride)) if saliency else None
         self.consensus, self.test_consensus, self.pooling = consensus, test_consensus, pooling

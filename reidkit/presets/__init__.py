@@ -1,7 +1,22 @@
 """Each method's settings, one file each. A setting is marked "paper", or "our reading" where the paper is silent."""
 
-from reidkit.presets.agw import agw
-from reidkit.presets.cminfonet import cminfonet
-from reidkit.presets.lpgat import lpgat
+from collections.abc import Callable
 
-__all__ = ["agw", "cminfonet", "lpgat"]
+from reidkit.errors import unknown
+from reidkit.experiment import Experiment
+from reidkit.presets.agw import agw
+from reidkit.presets.caj import caj
+from reidkit.presets.cminfonet import cminfonet
+from reidkit.presets.deen import deen
+from reidkit.presets.dns import dns
+from reidkit.presets.lpgat import lpgat
+from reidkit.presets.pmt import pmt
+
+__all__ = ["agw", "caj", "cminfonet", "deen", "dns", "lpgat", "pmt"]
+
+
+def named(method: str) -> Callable[..., Experiment]:
+    """The preset that a notebook's parameter names."""
+    if method not in __all__:
+        raise unknown("preset", method, __all__)
+    return globals()[method]

@@ -6,6 +6,9 @@ from reidkit.experiment import NETWORK, Experiment, Part, Recipe, Term
 from reidkit.models import NonLocalNet
 from reidkit.presets.scales import SHORT_WARMUP, SMALL_RESNET, method, scaled
 
+AGW_NETWORK = Part.of(
+    NonLocalNet, NETWORK, {"last_stride": 1, "placement": "agw", "pooling": "agw", "agw_details": True}
+)
 AGW_RECIPE = Recipe(
     people_per_batch=8,
     images_per_person=4,
@@ -19,6 +22,5 @@ AGW_RECIPE = Recipe(
 
 def agw(data: Dataset, scale: str = "demo") -> Experiment:
     """AGW (Ye et al., TPAMI 2021), both papers' common reference, with the settings and arithmetic of its code."""
-    network = Part.of(NonLocalNet, NETWORK, {"last_stride": 1, "placement": "agw", "pooling": "agw"})
     terms = {"identity": Term.of(losses.identity), "wrt": Term.of(losses.weighted_triplet, agw_arithmetic=True)}
-    return scaled(method("agw", data, network, terms, AGW_RECIPE), scale, SMALL_RESNET, SHORT_WARMUP)
+    return scaled(method("agw", data, AGW_NETWORK, terms, AGW_RECIPE), scale, SMALL_RESNET, SHORT_WARMUP)

@@ -102,7 +102,11 @@ def check_loss(experiment: Experiment, name: str) -> pd.DataFrame:
         trainer = Trainer(alone, noise_images(alone.recipe.image_size, cpu), cpu, torch.float32)
         with torch.no_grad():
             features = trainer.features(next(trainer.batches(0)))
-        results = list(trials(partial(trainer.model.objective[name][0], **trainer.clock), name, features))
+        for number in (0, max(alone.recipe.epochs * trainer.steps_per_epoch - 1, 0)):  # a loss may start late
+            clock = trainer.clock_at(number)
+            results = list(trials(partial(trainer.model.objective[name][0], **clock), name, features))
+            if any(value or gradient for _, value, gradient, _ in results):
+                break
     if faults := [f"{trial}: {fault}" for trial, _, _, fault in results if fault]:
         raise ReidkitError("\n".join([f"The loss {name!r} failed {len(faults)} of {len(results)} trials.", *faults]))
     return pd.DataFrame([result[:3] for result in results], columns=["passed", "value", "gradient length"])

@@ -1,0 +1,20 @@
+"""CAJ's settings."""
+
+from reidkit import augmentations, losses
+from reidkit.data import Dataset
+from reidkit.experiment import Experiment, Term
+from reidkit.presets.agw import AGW_NETWORK, AGW_RECIPE
+from reidkit.presets.scales import SHORT_WARMUP, SMALL_RESNET, method, scaled
+
+
+def caj(data: Dataset, scale: str = "demo") -> Experiment:
+    """CAJ (Ye et al., ICCV 2021), as its code has it: AGW, with a second view in one channel and a squared triplet."""
+    terms = {"identity": Term.of(losses.identity), "triplet": Term.of(losses.squared_triplet)}
+    full = (
+        method("caj", data, AGW_NETWORK, terms, AGW_RECIPE.changed({"epochs": 100, "visible_views": 2}))
+        .with_augmentation("erase", augmentations.erase)
+        .with_augmentation("exchange", augmentations.second_view)
+        .with_augmentation("channel", augmentations.copy_channel, chance=7 / 8, mix=1 / 7, on="infrared")
+        .vary(flip_test=True)
+    )
+    return scaled(full, scale, SMALL_RESNET, SHORT_WARMUP)

@@ -1,0 +1,30 @@
+"""DEEN's settings."""
+
+from reidkit import augmentations, losses
+from reidkit.data import Dataset
+from reidkit.experiment import NETWORK, Experiment, Part, Term
+from reidkit.models import ExpansionNet
+from reidkit.presets.agw import AGW_RECIPE
+from reidkit.presets.scales import SHORT_WARMUP, SMALL_RESNET, Scaled, method, scaled
+
+SHORT: Scaled = {"demo": {"steps_per_epoch": 12}}  # a step costs twice AGW's
+
+
+def deen(data: Dataset, scale: str = "demo") -> Experiment:
+    """DEEN (Zhang and Wang, CVPR 2023), as its code has it. A set without a recipe of its own gets LLCM's."""
+    network = Part.of(ExpansionNet, NETWORK, {"stages": 3 if data.name == "regdb" else 4})
+    terms = {
+        "identity": Term.of(losses.identity),
+        "triplet": Term.of(losses.hard_triplet, margin=0.3),
+        "centres": Term.of(losses.centre_mining, 0.8, margin=0.2),
+        "overlap": Term.of(losses.branch_overlap, 0.01),
+    }
+    own = {"image_size": (384, 144), "people_per_batch": 6, "epochs": 151, "decay_epochs": (20, 80)}
+    area = (0.2, 0.8) if data.name == "sysu" else (0.02, 0.4)
+    full = (
+        method("deen", data, network, terms, AGW_RECIPE.changed(own))
+        .with_augmentation("grey", augmentations.grey)
+        .with_augmentation("erase", augmentations.erase, area=area, fill=augmentations.MEAN)
+        .vary(flip_test=True, rank_by="dot")
+    )
+    return scaled(full, scale, SMALL_RESNET, SHORT_WARMUP, SHORT)

@@ -1,0 +1,67 @@
+"""PMT's settings."""
+
+from math import cos, pi
+from typing import Annotated
+
+import torch
+from pydantic import Field, NonNegativeFloat
+
+from reidkit import augmentations, losses
+from reidkit.data import Dataset
+from reidkit.experiment import NETWORK, Experiment, Part, Recipe, Term
+from reidkit.models import TransformerNet
+from reidkit.presets.scales import Scaled, method, scaled
+
+SMALL_TRANSFORMER: Scaled = {
+    "smoke": {"image_size": (96, 48), "backbone": "tiny", "weights": "random", "epochs": 2, "steps_per_epoch": 2},
+    "demo": {"image_size": (96, 48), "backbone": "vit_tiny", "epochs": 12, "steps_per_epoch": 15},
+}
+
+
+def warm_cosine(
+    progress: float,
+    epoch: int,
+    epochs: int,
+    share: float,
+    warmup: Annotated[float, Field(ge=0, le=1)] = 0.125,
+    floor: NonNegativeFloat = 0.01,
+) -> float:
+    """Half a cosine, stepped once an epoch, whose first share `warmup` is a ramp. Epochs count from 1 here.
+
+    Every group ends at `floor` times the full rate, whatever its `share` of that rate.
+    """
+    done, lowest = (epoch + 1) / max(epochs, 1), floor / share if share else 0.0
+    return lowest + (1 - lowest) * (done / warmup if done < warmup else (1 + cos(pi * done)) / 2)
+
+
+def pmt(data: Dataset, scale: str = "demo") -> Experiment:
+    """PMT (Lu et al., AAAI 2023), as its code has it. A set without a recipe of its own gets SYSU-MM01's."""
+    epochs = 36 if data.name == "regdb" else 24
+    stage = {"first_stage": 6 / epochs}
+    terms = {
+        "identity": Term.of(losses.identity, 2.0),  # the sum of each modality's mean
+        "triplet": Term.of(losses.progressive_triplet, **stage),
+        "modality": Term.of(losses.modality_balance, 0.5, **stage),
+        "centres": Term.of(losses.centre_ratio, 0.5, **stage),
+    }
+    recipe = Recipe(
+        image_size=(256, 128),
+        padding=0,
+        people_per_batch=8,
+        images_per_person=4,
+        with_replacement=False,
+        epochs=epochs,
+        rate=3e-4,
+        backbone_rate=0.5,
+        rate_shares={"backbone.cls_token": 1, "backbone.pos_embed": 1, "backbone.norm.": 1},
+        decay_epochs=(),
+    )
+    full = (
+        method("pmt", data, Part.of(TransformerNet, NETWORK, {}), terms, recipe)
+        .with_augmentation("grey", augmentations.early_grey, **stage)
+        .with_augmentation("jitter", augmentations.jitter_or_blur)
+        .with_augmentation("erase", augmentations.erase, fill=augmentations.MEAN)
+        .with_optimiser(torch.optim.AdamW, weight_decay=1e-4, fused=True)
+        .with_schedule(warm_cosine, warmup=3 / epochs)
+    )
+    return scaled(full, scale, SMALL_TRANSFORMER)
