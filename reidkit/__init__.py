@@ -5,7 +5,19 @@ from typing import Any
 
 __version__ = "0.1.0"
 
-_MODULES = ("data", "lessons", "losses", "metrics", "models", "presets", "report", "runs", "scoring", "training")
+_MODULES = (
+    "augmentations",
+    "data",
+    "lessons",
+    "losses",
+    "metrics",
+    "models",
+    "presets",
+    "report",
+    "runs",
+    "scoring",
+    "training",
+)
 _HOMES = {
     "Features": "features",
     "ReidkitError": "errors",
@@ -21,6 +33,7 @@ _HOMES = {
     "compare": "report",
     "summarise": "report",
     "search": "crop_search",
+    "import_checkpoint": "runs.importing",
     "open_run": "runs.store",
     "list_runs": "runs.store",
     "diff_runs": "runs.store",

@@ -76,6 +76,17 @@ def search(options: Namespace) -> None:
     print(rk.search(**{name: value for name, value in vars(options).items() if name != "command"}))
 
 
+def import_checkpoint(options: Namespace) -> None:
+    """Make a run of a file that the authors' code for AGW, CAJ, DEEN, DNS or PMT saved."""
+    name, _, path = (options.data, "", "") if Path(options.data).is_file() else options.data.partition("=")
+    data = rk.load_data(name, path or None)
+    if options.split is None and len(data.splits) > 1:
+        raise ReidkitError(f"Say with --split which of the {len(data.splits)} splits of {name} it was trained on.")
+    data = data if options.split is None else data.with_split(options.split)
+    run = rk.import_checkpoint(options.file, options.method, data)
+    print(f"Imported as run {run.key}: {options.method}, trained on {run.record['data']}, split {data.split}.")
+
+
 def init(options: Namespace) -> None:
     """Copy the notebooks out of the installed package. Existing files are kept."""
     from reidkit.notebook import library
@@ -166,6 +177,12 @@ def parser() -> ArgumentParser:
     add("--top", type=int, default=10, help="matches for each query; default: 10")
     add("--pairs", type=Path, metavar="FILE.csv", help="labelled pairs, to set a threshold for 'no match'")
     add("--false-match-rate", type=float, default=0.01, metavar="RATE", help="default: 0.01")
+
+    add = command(import_checkpoint, "import")
+    add("file", type=Path, metavar="FILE")
+    add("method", metavar="METHOD", help="agw, caj, deen, dns or pmt")
+    add("--data", required=True, metavar="SET[=PATH]", help="the set that it was trained on; you need not have it")
+    add("--split", type=int, metavar="N", help="for RegDB: the split that it was trained on")
 
     add = command(init)
     add("folder", type=Path, metavar="DIR")

@@ -1,5 +1,6 @@
 """The lessons' pictures. They draw the numbers that a cell gives them, and return a figure made without pyplot."""
 
+from reidkit.lessons.baselines import flow, image_rows
 from reidkit.lessons.charts import bars, clouds, curves, heat_maps, histograms
 from reidkit.lessons.cminfonet import descents, learnt_gates, pair_weights, pairs_and_scores, tiles
 from reidkit.lessons.cminfonet_diagrams import cminfonet_overview, consensus_module, critic_layers, two_problems
@@ -18,9 +19,11 @@ __all__ = [
     "critic_layers",
     "curves",
     "descents",
+    "flow",
     "graph_nodes",
     "heat_maps",
     "histograms",
+    "image_rows",
     "learnt_gates",
     "lpgat_overview",
     "made_up_batch",

@@ -45,6 +45,15 @@ def scored_set(run: Run, data: Dataset | None) -> Dataset:
     record, same_people = run.record, data.population == run.record["population"]
     where = f"{data.label}, split {data.split}, so its score there would be inflated"
     origin = f"It was trained on {record['data']}, split {record['split']}."
+    if (
+        "stand_in" in record
+        and data.name == record["data"]
+        and (data.label, data.split) != (record["stand_in"], record["split"])
+    ):
+        raise ReidkitError(
+            f"Run {run.key} was imported with a stand-in for {data.name}, so it may have seen the test people of "
+            f"{data.label}, split {data.split}. Import it again with the set and split that it was trained on."
+        )
     if same_people and len(seen := np.intersect1d(data.test.person, record["training_people"])):
         advice = " If these are other people of the same names, rename them in one file." * (data.name == CUSTOM)
         raise ReidkitError(f"Run {run.key} trained on {len(seen)} of the test people of {where}. {origin}{advice}")
@@ -67,7 +76,7 @@ def context(run: Run, data: Dataset) -> dict[str, Any]:
         "experiment": record["experiment"],
         "dataset": data.name,
         "data": data.label,
-        "trained_on": experiment.data.label if experiment else record["data"],
+        "trained_on": experiment.data.label if experiment and "stand_in" not in record else record["data"],
         "scale": experiment.scale if experiment else record["scale"],
         "seed": run.seed,
         "train_split": record["split"],

@@ -68,6 +68,7 @@ def execute(job: Job, manner: Manner, on_step: Callable[[int], None] = lambda _:
 
 def fit(job: Job, device: torch.device, manner: Manner, on_step: Callable[[int], None]) -> None:
     trainer, folder, record = trainer_for(job, device), job.folder, record_of(job)
+    record["witness"] = job.behaviour.witness
     fixed_attributes = other_attributes(trainer)
     step, speed_ups = accelerated_step(trainer, manner.acceleration)
     past: dict[str, Any] = {"logs": [], "epochs": [], "seconds": 0.0, "resumed_at": []}
@@ -178,7 +179,6 @@ def record_of(job: Job) -> dict[str, Any]:
         "family": job.family,
         "generation": job.generation,
         "experiment": job.repeats,
-        "witness": job.behaviour.witness,
         "network_module": getattr(experiment.network.maker, "__module__", "")
         * inspect.isclass(experiment.network.maker),
         "module_homes": {

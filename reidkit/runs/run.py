@@ -71,7 +71,7 @@ class Run:
     def epochs(self) -> pd.DataFrame:
         """One row an epoch so far: the means of `history`, with `collapsed`, `seconds` and any monitoring scores."""
         means = self.history.drop(columns="step").groupby("epoch", as_index=False).mean()
-        notes = pd.DataFrame(self.files.read_epochs() or {"epoch": []})
+        notes = pd.DataFrame(self.files.read_epochs() or means[["epoch"]])
         return means.merge(notes[["epoch", *notes.columns.difference(means.columns, sort=False)]], "left", "epoch")
 
     @property

@@ -6,6 +6,7 @@ import pytest
 from reidkit.report.printed import ITEMS, number, printed_table
 from reidkit.scoring.protocols import PROTOCOLS
 
+PAPERS_ITEMS = [item for item in ITEMS if not item.startswith("baselines/")]
 NUMERALS = ["I", "II", "III", "IV", "V", "VI", "VII", "VIII", "IX"]
 
 
@@ -28,7 +29,7 @@ def label_and_cells(item, cells):
     return " ".join(label.split()), cells[1:]
 
 
-@pytest.mark.parametrize("item", ITEMS)
+@pytest.mark.parametrize("item", PAPERS_ITEMS)
 def test_every_row_and_metric_is_as_the_paper_prints_it(reference_data, item):
     text = (reference_data.parent / "papers" / f"{item.split('/')[0]}.txt").read_text(encoding="utf-8")
     header, rows = lines_in_paper(text, item)
@@ -39,7 +40,7 @@ def test_every_row_and_metric_is_as_the_paper_prints_it(reference_data, item):
 
 
 def test_all_twelve_tables_are_there():
-    assert set(ITEMS) == {f"lpgat/table{n}" for n in (1, 2, 3)} | {f"cminfonet/table{n}" for n in range(1, 10)}
+    assert set(PAPERS_ITEMS) == {f"lpgat/table{n}" for n in (1, 2, 3)} | {f"cminfonet/table{n}" for n in range(1, 10)}
 
 
 @pytest.mark.parametrize("item", ITEMS)
@@ -56,3 +57,20 @@ def test_a_misprint_is_kept_noted_and_never_read_as_a_number():
     assert cell == "89.2.00"
     assert math.isnan(number(cell))
     assert any(cell in note for note in printed.notes)
+
+
+def test_the_seven_methods_scores_are_their_sources(reference_data):
+    text, printed = (reference_data.parent / "later-methods.md").read_text("utf-8"), printed_table("baselines/table1")
+    for label in ("AGW", "CAJ", "DEEN", "PMT", "DNS"):
+        cells = re.search(rf"^\| {label}\b.*", text, re.M)[0].split("|")[4:7]
+        assert printed.rows[label] == [n for cell in cells for n in re.findall(r"[\d.]+", cell) or "--"]
+    for label, items in {
+        "LPGAT": ("lpgat/table1", "lpgat/table2"),
+        "CMInfoNet": ("cminfonet/table5", "cminfonet/table6"),
+    }.items():
+        for column, paper in zip(printed.columns, map(printed_table, items), strict=False):
+            assert column.benchmark == paper.columns[0].benchmark
+            for metric in printed.metrics:
+                assert printed.cell(label, column, metric) == paper.cell(
+                    paper.counterpart(label), paper.columns[0], metric
+                )
