@@ -55,9 +55,11 @@ def append_text(path: Path, text: str) -> None:
 def ignore_in_git(folder: Path, *names: str) -> None:
     """Keeps these entries of `folder` out of git, since they may show people. The user's own files stay visible."""
     path = folder / ".gitignore"
-    lines = path.read_text(encoding="utf-8").splitlines() if path.is_file() else ["/.gitignore"]
+    if not path.exists():
+        write_text(path, "/.gitignore\n")
+    lines = path.read_text(encoding="utf-8", errors="replace").splitlines()
     if missing := [f"/{name}" for name in names if f"/{name}" not in lines]:
-        write_text(path, "\n".join([*lines, *missing, ""]))
+        append_text(path, "\n".join(["", *missing, ""]))
 
 
 def lock(path: Path) -> BaseFileLock:

@@ -23,14 +23,13 @@ from reidkit.notebook.library import PAPERS, available, chapter_of, folder_of, s
 
 LIMIT = 15_000_000  # bytes, for all of outputs/published
 TOUR = "start/tour"
-EXERCISE = re.compile(r"^(#+ |\*\*)Exercise", re.MULTILINE)
 
 
 def tour_and_lessons() -> list[str]:
-    def is_lesson(path: Path) -> bool:
-        return any(cell.cell_type == "markdown" and EXERCISE.search(cell.source) for cell in Document(path).cells)
-
-    return [TOUR, *(name for name, path in available().items() if folder_of(name) != "start" and is_lesson(path))]
+    return [
+        TOUR,
+        *(name for name, path in available().items() if folder_of(name) != "start" and Document(path).is_lesson),
+    ]
 
 
 def shows_nobody(record: Record) -> bool:

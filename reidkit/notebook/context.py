@@ -167,13 +167,13 @@ class Notebook:
         write_index(outputs_folder())
         display(table)
 
-    def save_figure(self, figure: Figure, suffix: str = "", *, data: Shown = None, note: str = "") -> None:
-        """Shows the figure, and writes it as PNG and PDF."""
-        if not isinstance(figure, Figure):
-            raise ReidkitError(f"Expected a matplotlib figure, such as `axes.figure`. Found {figure!r:.60}.")
+    def save_figure(
+        self, figure: Figure, suffix: str = "", *, data: Shown = None, note: str = "", **options: Any
+    ) -> None:
+        """Shows the figure, and writes it as PNG and PDF. `options` go to `rk.report.save_figure`."""
         record = self.record("figures", suffix, data, note)
         with filing(outputs_folder(), record) as stem:
-            report.save_figure(figure, stem, record.caption)
+            report.save_figure(figure, stem, record.caption, **options)
         write_index(outputs_folder())
         display(figure)
         plt.close(figure)

@@ -2,6 +2,7 @@
 
 import ast
 import os
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -74,6 +75,11 @@ class Document:
     def title(self) -> str:
         lines = (line for cell in self.cells if cell.cell_type == "markdown" for line in cell.source.splitlines())
         return next((line[2:].strip() for line in lines if line.startswith("# ")), "")
+
+    @property
+    def is_lesson(self) -> bool:
+        prose = (cell.source for cell in self.cells if cell.cell_type == "markdown")
+        return any(re.search(r"^(#+ |\*\*)Exercise", text, re.MULTILINE) for text in prose)
 
     def tagged(self, tag: str) -> list[str]:
         return [cell.source for cell in self.cells if cell.cell_type == "code" and tag in tags_of(cell)]

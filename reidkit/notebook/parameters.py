@@ -65,7 +65,8 @@ class Parameters:
         """A cell has assigned these. If it is the parameters cell, a mistyped name may have left it."""
         if "scale" in names:
             self.document = find(self.notebook, self.namespace)
-            self.names = self.names - self._mistyped().keys() | names
+            typed = {name for name in names if name in COMMON or is_plain(self.namespace.get(name, self))}
+            self.names = self.names - self._mistyped().keys() | typed
         self.borrowed -= names
         self.values = {name: value for name, value in self.values.items() if name not in names}
 
@@ -76,9 +77,8 @@ class Parameters:
             return {name: set(document.defaults()) for name in sorted(strays)}
         read = document.reads() if document else set()
         known = {*COMMON, *(read & document.literals().keys() if document else ())}
-        return {
-            name: known for name in sorted(self.names - known - read) if get_close_matches(name, known, cutoff=0.75)
-        }
+        unread = [name for name in sorted(self.names - known - read) if document or known.isdisjoint(name.split("_"))]
+        return {name: known for name in unread if get_close_matches(name, known, cutoff=0.75)}
 
     def _checked(self, values: dict[str, Any]) -> dict[str, Any]:
         for name, known in self._mistyped().items():

@@ -96,15 +96,23 @@ def check_that_it_draws_the_cells_mathematics(live, namespace):
 
 
 @pytest.fixture
-def without_files(monkeypatch):
-    """Rendering each figure twice would double the cost, and test_notebooks.py has rendered them all."""
-    monkeypatch.setattr(rk.Notebook, "save_figure", lambda self, figure, *_, **__: plt.close(figure))
+def saving_once(monkeypatch):
+    """Each figure is rendered and saved the first time only, since a second would double the cost."""
+    save, saved = rk.Notebook.save_figure, set()
+
+    def save_once(self, figure, suffix="", **options):
+        if suffix not in saved:
+            save(self, figure, suffix, **options)
+        saved.add(suffix)
+        plt.close(figure)
+
+    monkeypatch.setattr(rk.Notebook, "save_figure", save_once)
     with matplotlib.rc_context():
         yield
 
 
 @each_lesson
-def test_answers_run_sliders_move_and_any_cell_can_be_rerun(name, without_files):
+def test_answers_run_sliders_move_and_any_cell_can_be_rerun(name, saving_once):
     lesson, namespace = LESSONS[name], {"__name__": "__main__"}
     cells = {f"{name}, code cell {number}": source for number, source in enumerate(lesson.cells, 1)}
     shown = [run(source, namespace, where) for where, source in cells.items()]

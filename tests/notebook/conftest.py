@@ -81,6 +81,13 @@ def without_kernels(monkeypatch):
 
 
 @pytest.fixture
+def without_estimates(monkeypatch):
+    """The plan times no trial steps."""
+    costs = {"step_seconds": 1, "weight_bytes": 1, "feature_bytes": 1}
+    monkeypatch.setattr("reidkit.runs.estimates.costs", lambda _: costs)
+
+
+@pytest.fixture
 def write_notebook(tmp_path, outputs, monkeypatch):
     """Makes a project folder the working one, and writes notebooks into it."""
     project = tmp_path / "my project 项目"

@@ -81,8 +81,14 @@ def test_a_mistyped_name_stops_the_notebook_until_it_is_mended(run, capsys):
     assert not run(f"{FIRST}\nwidth = 3", LOAD, SAVE)
 
 
+def test_a_whole_notebook_in_one_cell_can_be_edited(run, outputs):
+    for first in (FIRST, FIRST.replace("False", "True")):
+        assert not run("\n".join([first, SETUP, LOAD, SAVE]))
+    assert folders(outputs) == {("smoke", "generated-sysu"), ("smoke", "generated-sysu-held-out")}
+
+
 def test_a_script_follows_its_parameters_too(outputs):
-    values = {"scale": "smoke", "seed": 0}
+    values = {"scale": "smoke", "seed": 0, "n_seeds": 2}
     nb = rk.Notebook("mine/a", values)
     nb.load("sysu")
     values.update(scale="demo", seed=3)

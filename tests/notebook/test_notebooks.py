@@ -1,4 +1,4 @@
-"""The committed notebooks have the agreed shape, and every cell of every one runs."""
+"""The committed notebooks have the agreed shape, and every cell runs. Those with exercises run in tests/lessons."""
 
 import re
 import tarfile
@@ -11,18 +11,22 @@ import pytest
 import reidkit as rk
 from reidkit.notebook.book import page_of
 from reidkit.notebook.collecting import defaults
+from reidkit.notebook.document import Document
 from reidkit.notebook.filing import Record
 from reidkit.notebook.library import folder_of, notebooks_in, packaged_notebooks
 
 NOTEBOOKS = notebooks_in(packaged_notebooks())
+NOT_LESSONS = [name for name, path in NOTEBOOKS.items() if not Document(path).is_lesson]
 
 
-@pytest.mark.parametrize("folder", list(dict.fromkeys(map(folder_of, NOTEBOOKS))))
-def test_every_notebook_executes_at_smoke_scale(folder, reidkit, outputs, without_kernels):
-    status, printed = reidkit("reproduce", folder, "--scale", "smoke")
+@pytest.mark.parametrize("folder", list(dict.fromkeys(map(folder_of, NOT_LESSONS))))
+def test_every_notebook_executes_at_smoke_scale(folder, reidkit, outputs, without_kernels, without_estimates):
+    names = [name for name in NOT_LESSONS if folder_of(name) == folder]
+    status, printed = reidkit("reproduce", *names, "--scale", "smoke")
     assert status == 0, printed
-    assert f"To train: {len(rk.list_runs())}," in printed  # so no notebook trained a run that it had not listed
-    for name in (name for name in NOTEBOOKS if name.startswith(folder)):
+    planned = re.search(r"To train: (\d+),", printed)
+    assert len(rk.list_runs()) == (int(planned[1]) if planned else 0)  # so none trained a run that it had not listed
+    for name in names:
         (copy,) = outputs.glob(f"executed/smoke/*/{name}.ipynb")
         shown = [output for cell in nbformat.read(copy, 4).cells for output in cell.get("outputs", [])]
         kinds = {kind for output in shown for kind in output.get("data", {})}

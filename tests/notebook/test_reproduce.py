@@ -115,10 +115,7 @@ def test_a_dry_run_holds_people_out_of_a_set_that_is_not_there(outputs):
     assert whole.key != held_out.key and held_out.steps == pytest.approx(0.8 * whole.steps, rel=0.01)
 
 
-def test_a_dry_run_at_paper_scale_lists_the_papers_83_runs_and_13_searches(reidkit, outputs, monkeypatch):
-    monkeypatch.setattr(
-        "reidkit.runs.estimates.costs", lambda _: {"step_seconds": 1, "weight_bytes": 1, "feature_bytes": 1}
-    )
+def test_a_dry_run_at_paper_scale_lists_the_papers_83_runs_and_13_searches(reidkit, outputs, without_estimates):
     status, printed = reidkit("reproduce", "all", "--scale", "paper", "--dry-run")
     assert status == 0 and not outputs.exists()
     assert "The papers: runs 83 (4,309,080 steps), searches 13 (44,680 step pairs)" in printed
