@@ -6,6 +6,7 @@ A lesson is a notebook with an exercise. Its cells run in this process, and the 
 import ast
 import linecache
 import re
+import shutil
 import symtable
 from collections import Counter
 from dataclasses import dataclass
@@ -17,6 +18,8 @@ import pytest
 from matplotlib import pyplot as plt
 
 import reidkit as rk
+from reidkit.config import outputs_folder
+from reidkit.notebook.collecting import collect
 from reidkit.notebook.library import notebooks_in, packaged_notebooks
 
 pytestmark = pytest.mark.xdist_group("lessons")
@@ -26,6 +29,7 @@ ANSWERED = re.compile(
     r"^\*\*Exercise(?: \d+)?\.\*\* .*\n<details><summary>Answer</summary>\n.*```python\n(.*)```.*</details>",
     re.DOTALL | re.MULTILINE,
 )
+NOTEBOOKS = notebooks_in(packaged_notebooks())
 QUICK = {"scale": "smoke", "seeds": [0]}
 
 
@@ -40,7 +44,7 @@ class Lesson:
 
 
 def find_lessons():
-    for name, path in notebooks_in(packaged_notebooks()).items():
+    for name, path in NOTEBOOKS.items():
         cells = nbformat.read(path, 4).cells
         if prose := [cell.source for cell in cells if cell.cell_type == "markdown" and EXERCISE.search(cell.source)]:
             code = [cell.source for cell in cells if cell.cell_type == "code"]
@@ -166,3 +170,31 @@ def test_a_name_set_twice_is_found():
     assert set_twice(["top = 1", "batch = 1", "print(batch)", "batch = 2", "top = 3"]) == {"top", "batch"}
     assert set_twice(["", "x = 1\ndef draw(): return x", "x = 2"]) == {"x"}
     assert set_twice(["", "x = 1\nprint([x for _ in 'ab'])", "x = 2"]) == set()
+
+
+@pytest.mark.parametrize("name", [name for name in LESSONS if re.search("/sec[0-9]", name)])
+def test_a_papers_lesson_takes_seeds_and_trains_only_the_runs_of_its_tables(name):
+    def keys(name):
+        jobs = collect(name, NOTEBOOKS[name], {"scale": "smoke", "seeds": [3]}).jobs
+        return {job.key for row in jobs.values() for job in row}
+
+    paper, number = name.split("/")[0], re.search(r'/table(\d)"', "".join(LESSONS[name].cells))
+    (table,) = (other for other in NOTEBOOKS if other.startswith(f"{paper}/table{number[1] if number else 3}_"))
+    assert set() < keys(name) <= keys(table)
+
+
+def test_searches_of_own_folders_are_all_kept_and_filed_as_own_photographs(smoke_sysu, tmp_path, without_files):
+    test = smoke_sysu.test
+    for folder, images in {"night": test[test.infrared], "day": test[~test.infrared]}.items():
+        (tmp_path / folder).mkdir()
+        for number in range(3):
+            shutil.copyfile(images.root / images.paths[number], tmp_path / folder / f"{number}.jpg")
+    first, *cells = LESSONS["start/own_images"].cells
+    namespace = {"__name__": "__main__"}
+    run(f"{first}\nquery = {str(tmp_path / 'night')!r}\ngallery = {str(tmp_path / 'day')!r}", namespace, "parameters")
+    for number, source in enumerate(cells):
+        run(source, namespace, f"own folders, code cell {number + 2}")
+    (tmp_path / "night/0.jpg").rename(tmp_path / "night/new.jpg")  # the same parameters, and another picture
+    run(next(source for source in cells if "def search" in source), namespace, "the search, again")
+    tables = sorted(outputs_folder().glob("searches/smoke/own-photographs/**/matches.csv"))
+    assert ["new.jpg" in table.read_text("utf-8") for table in tables] == [False, True]
