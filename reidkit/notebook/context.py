@@ -20,6 +20,7 @@ from reidkit.notebook.document import BATCH, find
 from reidkit.notebook.filing import Record, filing
 from reidkit.notebook.session import Session
 from reidkit.notebook.sources import PAPERS_SETS, parse_entries, source_for
+from reidkit.report.saving import caveat_on
 from reidkit.runs.evaluation import Runs, evaluate, labelled_runs
 from reidkit.scoring import trials_of
 
@@ -171,7 +172,10 @@ class Notebook:
         self, figure: Figure, suffix: str = "", *, data: Shown = None, note: str = "", **options: Any
     ) -> None:
         """Shows the figure, and writes it as PNG and PDF. `options` go to `rk.report.save_figure`."""
+        if options.get("style") == "journal":  # beside the stamped one
+            suffix = f"{suffix}_journal".lstrip("_")
         record = self.record("figures", suffix, data, note)
+        options.setdefault("caveat", caveat_on(record.data.split("+"), [record.scale]))
         with filing(outputs_folder(), record) as stem:
             report.save_figure(figure, stem, record.caption, **options)
         write_index(outputs_folder())

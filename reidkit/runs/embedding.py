@@ -1,48 +1,18 @@
 """A finished run's features, each worked out once and kept in its folder."""
 
-from collections.abc import Iterator
 from contextlib import suppress
 from zipfile import BadZipFile
 
 import numpy as np
-import torch
-from torch import Tensor, nn
 
 from reidkit import data
 from reidkit.errors import ReidkitError
-from reidkit.features import Features
 from reidkit.files import atomic, digest_of, file_digest
 from reidkit.runs.fingerprint import fingerprint
 from reidkit.runs.key import code_of
 from reidkit.runs.rebuilding import load_network, network_parts
 from reidkit.runs.run import Run
-from reidkit.scoring.embedding import BATCH, device_of, embed_pixels, testing_on
-from reidkit.training.augmentation import Normalise
-
-
-def forward_batches(
-    network: nn.Module, pixels: np.ndarray, infrared: np.ndarray
-) -> Iterator[tuple[np.ndarray, Features]]:
-    """Rows and their features, each image through its own modality's stream."""
-    device = device_of(network)
-    normalise = Normalise().to(device)
-    for modality in (False, True):
-        members = np.flatnonzero(np.asarray(infrared) == modality)
-        for start in range(0, len(members), BATCH):
-            rows = members[start : start + BATCH]
-            images = normalise(torch.from_numpy(np.ascontiguousarray(pixels[rows])).to(device))
-            with testing_on(device):
-                features = network(images[:0], images) if modality else network(images, images[:0])
-            yield rows, features
-
-
-def gathered(batches: Iterator[tuple[np.ndarray, Tensor]], count: int) -> np.ndarray:
-    result = np.empty((0, 0), np.float32)
-    for rows, values in batches:
-        if not len(result):
-            result = np.empty((count, *values.shape[1:]), np.float32)
-        result[rows] = values.detach().cpu().numpy()
-    return result
+from reidkit.scoring.embedding import embed_pixels
 
 
 def embed(run: Run, images: data.Images, flip: bool | None = None) -> np.ndarray:

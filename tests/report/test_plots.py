@@ -76,7 +76,7 @@ def test_a_live_plot_updates_one_display_at_the_start_and_end_of_a_quick_run(mon
     assert [kind for kind, _ in shown] == ["new", "again"]
     loss, monitor = (figure := shown[-1][1]).axes
     assert loss.lines[0].get_ydata().tolist() == [9, 8, 7, 6]
-    assert monitor.lines[0].get_xydata().tolist() == [[1, 1], [3, 3]] and "selects nothing" in monitor.get_title()
+    assert monitor.lines[0].get_xydata().tolist() == [[2, 1], [4, 3]] and "selects nothing" in monitor.get_title()
     assert texts(figure.legends[0].texts) == ["A (collapsed)"]
 
 

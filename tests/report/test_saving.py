@@ -54,6 +54,12 @@ def test_journal_panels_are_stacked_in_a_copy(scored, tmp_path, written):
     assert figure.get_size_inches().tolist() == size
 
 
+def test_a_notebooks_own_figure_for_a_journal_still_says_its_scale(outputs, written):
+    rk.Notebook("mine/a", {"scale": "smoke", "seed": 0}).save_figure(Figure(), data="generated-sysu", style="journal")
+    assert stamps(written[0]) == "Generated people. Smoke scale."
+    assert (outputs / "figures/smoke/generated-sysu/mine/a_journal.pdf").exists()
+
+
 def test_a_colour_bar_stays_beside_its_journal_heat_map(scored, tmp_path, written):
     figure = plots.sweep_heatmap(scored("one", [1], settings={"a": 1, "b": 1}), "a", "b")
     rk.report.save_figure(figure, tmp_path / "heat", style="journal")

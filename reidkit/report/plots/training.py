@@ -108,10 +108,10 @@ class LivePlot:
         self.next_drawing = started + max(self.every, 20 * (time.monotonic() - started))
 
     def figure(self) -> Figure:
-        """Everything heard so far. A resumed run starts at the epoch from which it resumed."""
+        """Everything heard so far. Epochs count from 1, as on the bar, and a resumed run starts where it resumed."""
         histories = {}
         for label, runs in self.heard.items():
-            frames = [pd.DataFrame(list(epochs.values())) for epochs in runs.values()]
+            frames = [pd.DataFrame(list(epochs.values())).eval("epoch = epoch + 1") for epochs in runs.values()]
             histories[f"{label}" + " (collapsed)" * any(frame["collapsed"].any() for frame in frames)] = frames
         return draw_histories(histories, "epoch", legend=True)
 
