@@ -16,7 +16,9 @@ from reidkit.report import plots
 from reidkit.report.plots.embeddings import d_prime, pair_counts, sample_people
 from reidkit.report.plots.grad_cam import grad_cam
 from reidkit.scoring import trials_of
+from reidkit.scoring.embedding import embed_pixels
 from reidkit.training.augmentation import Normalise
+from reidkit.training.network import build_network
 
 BAD_MATHEMATICS = r"$\nosuchcommand$"
 
@@ -172,6 +174,15 @@ def test_grad_cam_matches_a_loop(rank_by):
         slope = target if rank_by == "dot" else target - mean * (mean @ target) / (mean @ mean)
         expected = np.array([[max(0, slope @ last[:, i, j]) for j in range(2)] for i in range(3)])
         np.testing.assert_allclose(heat, expected / expected.max(), atol=1e-5)
+
+
+@pytest.mark.parametrize("method", ["lpgat", "cminfonet", "agw", "caj", "deen", "dns", "pmt"])
+def test_every_method_has_grad_cam_maps(smoke_sysu, method):
+    experiment, images = getattr(rk.presets, method)(smoke_sysu, "smoke"), smoke_sysu.test[::20]
+    network = build_network(experiment.network, {}, 5, experiment.recipe.image_size).eval()
+    pixels = rk.data.pixels(images, experiment.recipe.image_size)
+    targets = np.roll(embed_pixels(network, pixels, images.infrared), 1, axis=0)
+    assert grad_cam(network, pixels, images.infrared, targets).max() == pytest.approx(1)
 
 
 @given(seed=st.integers(0, 99), two_modalities=st.booleans())

@@ -27,9 +27,11 @@ def grad_cam(
             last, embedding = features.maps.get("last"), features.embedding[0]
             if last is None or last.ndim != 4 or not last.requires_grad:
                 return None
+            if last._base is not None and last._base.shape[1:] == last.shape[1:]:
+                last = last._base  # the first of several branches was cut out, and the embedding is made of them all
             similarity = embedding @ target if rank_by == "dot" else F.cosine_similarity(embedding, target, dim=0)
             (slope,) = torch.autograd.grad(similarity, last, allow_unused=True)
         if slope is None:
             return None
-        maps.append((slope.mean((2, 3), keepdim=True) * last.detach()).sum(1).relu()[0])
+        maps.append((slope.mean((2, 3), keepdim=True) * last.detach()).sum((0, 1)).relu())
     return F.normalize(torch.stack(maps).flatten(1), float("inf")).view(-1, *maps[0].shape).cpu().numpy()
