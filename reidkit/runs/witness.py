@@ -6,7 +6,7 @@ They see what syntax cannot: through wrappers, into libraries' state, and into f
 import math
 import tempfile
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -147,10 +147,9 @@ class Examination:
         with torch.set_grad_enabled(self.thorough):
             features = self.model.network(images[:visible], images[visible:])
         self.copies, self.outputs = len(features.embedding) // len(images), features
-        tensors: list[Tensor] = []
-        features.apply(lambda tensor: tensors.append(tensor.float()) or tensor)  # type: ignore[func-returns-value]
-        answers: Witness = {"features": sketch(*(t / (t.norm() + 1e-12) for t in tensors), *map(log_length, tensors))}
-        total: Any = sum((t * uniform(t.shape, 5)).sum() / (t.norm().item() + 1e-12) for t in tensors)
+        tensors = {name: tensor.float() for name, tensor in tensors_of(features).items()}
+        answers: Witness = {f"{name} features": sketch(tensor) for name, tensor in tensors.items()}
+        total: Any = sum((t * uniform(t.shape, 5)).sum() / (t.norm().item() + 1e-12) for t in tensors.values())
         if total.requires_grad:
             weights = [weight for weight in self.model.network.parameters() if weight.requires_grad]
             gradients = [g for g in torch.autograd.grad(total, weights, allow_unused=True) if g is not None]
@@ -205,39 +204,39 @@ class Examination:
         """On noise of the shapes, sizes and signs that the network returns, now more and now less grouped by person."""
         assert self.outputs is not None
         loss, values, gradient = self.model.objective[name][0], [], []
+        names = {id(tensor): name for name, tensor in reversed(tensors_of(self.outputs).items())}
         every_person = math.ceil((self.trainer.labels.max() + 1) / self.trainer.recipe.people_per_batch)
         for trial in self.moments(min(max(every_person, 8), MOST_TRIALS) if self.thorough else 2):
-            leaves: list[Tensor] = []
+            leaves: dict[str, Tensor] = {}
             labels = self.labels(trial)
-            make = partial(made_up, labels=labels.repeat(self.copies), trial=trial, leaves=leaves)
+            make = partial(made_up, names=names, labels=labels.repeat(self.copies), trial=trial, leaves=leaves)
             features = self.trainer.labelled(self.outputs.apply_when_read(make), labels)
             self.trainer.reseed(name)
             value = scalar(name, loss(features, **self.trainer.clock))
             values.append(value.item())
             if trial < 3 and value.requires_grad:
-                found = torch.autograd.grad(value, leaves, allow_unused=True)
+                found = torch.autograd.grad(value, [leaves[name] for name in sorted(leaves)], allow_unused=True)
                 gradient += sketch(*(part for part in found if part is not None))
-            if trial and sum(leaf.numel() for leaf in leaves) > 2**22:  # large maps take too long
+            if trial and sum(leaf.numel() for leaf in leaves.values()) > 2**22:  # large maps take too long
                 break
         return {"values": values, "gradient": gradient}
 
 
-def log_length(tensor: Tensor) -> Tensor:
-    return (tensor.norm() + 1e-12).log() / 10
+def tensors_of(features: Features) -> dict[str, Tensor]:
+    """By name, so that a field or a map that is added later changes no other answer."""
+    return {name: v for name, v in (vars(features) | dict(features.maps)).items() if isinstance(v, Tensor)}
 
 
-def made_up(like: Tensor, labels: Tensor, trial: int, leaves: list[Tensor]) -> Tensor:
-    shape, like = (len(labels), *like.shape[1:]), like.detach()
+def made_up(like: Tensor, names: Mapping[int, str], labels: Tensor, trial: int, leaves: dict[str, Tensor]) -> Tensor:
+    name, like = names[id(like)], like.detach()
     if not like.is_floating_point():
         return like[torch.arange(len(labels)) % len(like)]
     people, person = labels.unique(return_inverse=True)
-    own, shared = (
-        uniform(size, 2 * (100 * trial + len(leaves)) + n) for n, size in enumerate((shape, (len(people), *shape[1:])))
-    )
+    seeds = stream(0, name, trial).integers(2**62, size=2).tolist()
+    own, shared = (uniform((len(rows), *like.shape[1:]), s) for rows, s in zip((labels, people), seeds, strict=True))
     grouped = (0.3, 0.9, 0.0)[trial % 3]
     noise = (grouped**0.5 * shared[person] + (1 - grouped) ** 0.5 * own) * like.float().square().mean().sqrt()
-    leaves.append((noise.abs() if like.min() >= 0 else noise).requires_grad_())
-    return leaves[-1].clone()
+    return leaves.setdefault(name, (noise.abs() if like.min() >= 0 else noise).requires_grad_()).clone()
 
 
 def embedding_witness(network: nn.Module, image_size: tuple[int, int]) -> Witness:

@@ -17,7 +17,7 @@ from reidkit.presets.gate_search import trainer_class
 from reidkit.runs.fingerprint import revisions
 from reidkit.runs.fingerprint.values import Walk
 from reidkit.runs.key import Job, keyed_parts, loop_code
-from reidkit.runs.witness import CPU, embedding_witness
+from reidkit.runs.witness import CPU, Behaviour, differences, embedding_witness
 from reidkit.training.device import noise_images, training_on
 
 PINNED = Path(__file__).with_name("pinned.json")
@@ -51,6 +51,13 @@ def results_of(experiment):
         logs = torch.stack(list(trainer.steps())).flatten().tolist()
         (features,) = embedding_witness(trainer.network, size).values()
     return [float(f"{value:.6g}") for value in (*logs, *features)]
+
+
+def witness_of(experiment):
+    def rounded(answer):
+        return answer if isinstance(answer, str) else [float(f"{value:.7g}") for value in answer]
+
+    return {name: rounded(answer) for name, answer in Behaviour(experiment, thorough=False).witness.items() if answer}
 
 
 def agree(results, pinned):
@@ -87,13 +94,16 @@ def main(new_numbers):
     keys = {name: key_of(experiment) for name, experiment in found.items()}
     if stale := [name for name in moved if keys[name] == pinned[name]["key"]]:
         sys.exit(f"{', '.join(stale)} would give other results under the same key. Name more code in NEW.")
+    witnesses = {name: witness_of(experiment) for name, experiment in found.items()}
     for name in pinned.keys() & keys:
         if keys[name] != pinned[name]["key"]:
             print(f"The key of {name} has moved. Say in the changelog that its runs train again.")
-        elif name not in moved:
-            results[name] = pinned[name]["results"]
+        elif differing := differences(pinned[name]["witness"], witnesses[name]):
+            sys.exit(f"The witness of {name} has changed ({', '.join(differing)}). Give a new question a new name.")
+        else:
+            results[name], witnesses[name] = pinned[name]["results"], witnesses[name] | pinned[name]["witness"]
     revisions.TABLE.write_text(one_a_line(table))
-    PINNED.write_text(one_a_line({name: {"key": keys[name], "results": results[name]} for name in found}))
+    PINNED.write_text(one_a_line({n: {"key": keys[n], "results": results[n], "witness": witnesses[n]} for n in found}))
 
 
 def one_a_line(entries):

@@ -26,6 +26,9 @@ def experiments():
 def test_keys_and_results_are_the_pinned_ones(name, experiments):
     assert pin["agree"](pin["results_of"](experiments[name]), PINNED[name]["results"]), "the numbers have changed"
     assert pin["key_of"](experiments[name]) == PINNED[name]["key"], "the code has changed: run `make pin`"
+    assert pin["differences"](PINNED[name]["witness"], pin["witness_of"](experiments[name])) == [], (
+        "runs would go stale"
+    )
 
 
 def test_the_pinned_results_would_show_a_small_change(experiments):
