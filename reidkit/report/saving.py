@@ -104,7 +104,7 @@ def _for_journal(original: Figure, width: float, caveat: str) -> Figure:
         lettering, height = shrink, shrink * figure.get_figheight()
     figure.set_size_inches(width, height)
     for text in figure.findobj(Text):
-        text.set_fontsize(lettering * text.get_fontsize())
+        text.set_fontsize(lettering * float(text.get_fontsize()))
     for line in figure.findobj(Line2D):
         line.set(linewidth=lettering * line.get_linewidth(), markersize=lettering * line.get_markersize())
     for ax in figure.axes:
