@@ -30,6 +30,7 @@ _HOMES = {
     "check_loss": "runs.loss_check",
     "evaluate": "runs.evaluation",
     "embed": "runs.embedding",
+    "export": "runs.exporting",
     "compare": "report",
     "summarise": "report",
     "search": "crop_search",

@@ -10,7 +10,7 @@ from typing import Any
 
 import reidkit as rk
 from reidkit.config import SCALES
-from reidkit.errors import ReidkitError
+from reidkit.errors import ReidkitError, unknown
 
 MODALITIES = ("visible", "infrared")
 
@@ -85,6 +85,15 @@ def import_checkpoint(options: Namespace) -> None:
     data = data if options.split is None else data.with_split(options.split)
     run = rk.import_checkpoint(options.file, options.method, data)
     print(f"Imported as run {run.key}: {options.method}, trained on {run.record['data']}, split {data.split}.")
+
+
+def export(options: Namespace) -> None:
+    """Write a run as a .pt2 or .onnx file that needs no reidkit, with a model card."""
+    run = rk.open_run(options.run)
+    if options.label is not None and options.label not in run.rows:
+        raise unknown(f"row of run {run.key}:", options.label, map(str, run.rows))
+    path = rk.export(run if options.label is None else run.rows[options.label], options.file)
+    print(f"Wrote {path}, checked against rk.embed, and its model card, {path}.md")
 
 
 def init(options: Namespace) -> None:
@@ -183,6 +192,11 @@ def parser() -> ArgumentParser:
     add("method", metavar="METHOD", help="agw, caj, deen, dns or pmt")
     add("--data", required=True, metavar="SET[=PATH]", help="the set that it was trained on; you need not have it")
     add("--split", type=int, metavar="N", help="for RegDB: the split that it was trained on")
+
+    add = command(export)
+    add("run", metavar="RUN", help="a run's key, or the start of it")
+    add("file", type=Path, metavar="FILE", help="model.pt2 or model.onnx")
+    add("--label", help="test as this row of the run was, mirror included; default: as its method is")
 
     add = command(init)
     add("folder", type=Path, metavar="DIR")

@@ -15,10 +15,11 @@ from reidkit.crop_search.sheets import sheet_pages
 from reidkit.crop_search.threshold import Threshold, place
 from reidkit.data.crops import check_readable, list_crops
 from reidkit.data.folders import printable
-from reidkit.data.spreadsheet import MODALITIES
-from reidkit.errors import ReidkitError, unknown
+from reidkit.errors import ReidkitError
 from reidkit.experiment.recipe import converted
-from reidkit.runs import Run, load_network, open_run
+from reidkit.runs import Run, load_network
+from reidkit.runs.embedding import is_infrared
+from reidkit.runs.store import finished_run
 
 MAX_QUERIES = 20_000  # their features stay in memory
 MAX_ROWS = 1_000_000  # about what a spreadsheet holds
@@ -43,11 +44,11 @@ def search(
     search.json go to the folder `out`. `pairs`, a CSV file of query, match and same, sets the threshold at which a
     share `false_match_rate` of comparisons between different people would pass for matches.
     """
-    run, top = _trained(run), converted("top", top, PositiveInt)
+    run, top = finished_run(run), converted("top", top, PositiveInt)
     rate = converted("false_match_rate", false_match_rate, Annotated[float, Field(gt=0, lt=1)])
     if not pairs and rate != DEFAULT_RATE:
         raise ReidkitError("A false-match rate needs labelled pairs to set the threshold from. Give pairs too.")
-    query_infrared, gallery_infrared = _is_infrared(query_modality, run), _is_infrared(gallery_modality, run)
+    query_infrared, gallery_infrared = is_infrared(query_modality, run), is_infrared(gallery_modality, run)
     query, gallery, out = _path("query", query), _path("gallery", gallery), _path("out", out)
     within = query == gallery
     if within and query_infrared != gallery_infrared:
@@ -94,26 +95,6 @@ def search(
     }
     out_folder.write(out, {out_folder.TABLE: as_csv(table), **sheets}, about)
     return SearchResult(table, out / out_folder.TABLE, [out / name for name in sheets], threshold, ignored, size, run)
-
-
-def _trained(run: Run | str) -> Run:
-    run = open_run(run) if isinstance(run, str) else run
-    if not isinstance(run, Run):
-        raise ReidkitError(f"Expected one run, such as runs[label][0], or its key. Found {run!r:.120}.")
-    if run.record["kind"] != "run":
-        raise ReidkitError(f"{run.key} is the saliency search before a run, not a finished model. Choose a run.")
-    return run
-
-
-def _is_infrared(modality: str, run: Run) -> bool:
-    if (infrared := MODALITIES.get(str(modality).lower())) is None:
-        raise unknown("modality", modality, MODALITIES)
-    if ("infrared" if infrared else "visible") not in (trained := run.record["modalities"]):
-        raise ReidkitError(
-            f"Run {run.key} was trained on {trained[0]} pictures only, and has never seen {modality} ones. "
-            f"Choose a run trained on both, or give {trained[0]!r} to treat these pictures as such."
-        )
-    return infrared
 
 
 def _path(name: str, path: str | Path) -> Path:

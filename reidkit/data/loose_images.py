@@ -20,13 +20,13 @@ def as_pixels(images: object, size: tuple[int, int], red_only: bool = False) -> 
     `images` is a path, a Pillow image, a uint8 array in RGB order, or a list of them, of any sizes. A folder stands
     for its pictures at any depth, sorted by path.
     """
-    arrays = [resized(picture, size, red_only) for picture in _pictures(images)]
+    arrays = [resized(picture, size, red_only) for picture in pictures(images)]
     if not arrays:
         raise ReidkitError(f"Expected at least one image: {ACCEPTED}.")
     return np.stack(arrays)
 
 
-def _pictures(images: object) -> Iterator[Image.Image]:
+def pictures(images: object) -> Iterator[Image.Image]:
     if isinstance(images, str | os.PathLike):
         yield from map(read_image, _files(images))
     elif isinstance(images, Image.Image):
@@ -39,7 +39,7 @@ def _pictures(images: object) -> Iterator[Image.Image]:
         yield as_rgb(_from_array(images)).image
     elif isinstance(images, Iterable) and not (isinstance(images, Mapping | Set | bytes) or hasattr(images, "detach")):
         for image in images:
-            yield from _pictures(image)
+            yield from pictures(image)
     else:
         raise ReidkitError(f"Expected {ACCEPTED}. Found a {type(images).__name__}.")
 

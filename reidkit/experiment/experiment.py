@@ -12,7 +12,7 @@ from reidkit.config import Scale
 from reidkit.data import Dataset
 from reidkit.errors import ReidkitError, unknown
 from reidkit.experiment.part import AUGMENTATION, LOSS, MODULE, NETWORK, OPTIMISER, SCHEDULE, WEIGHT, Part
-from reidkit.experiment.recipe import FOLLOW_EPOCHS, Recipe, SearchSchedule, Testing, converted, moved
+from reidkit.experiment.recipe import FOLLOW_EPOCHS, Parent, Recipe, SearchSchedule, Testing, converted, moved
 from reidkit.experiment.variant import GENERAL, Description, changes_from, describe, in_words, setting_names
 
 RESERVED = ("step", "epoch", "rate", "spread", "separation", "network", "optimiser", "schedule")
@@ -98,9 +98,14 @@ class Experiment:
         return {name: part for name, part in parts.items() if part}
 
     @property
+    def parent(self) -> Parent | None:
+        """The run that this fine-tunes."""
+        return self.recipe.weights if isinstance(self.recipe.weights, Parent) else None
+
+    @property
     def unused_settings(self) -> tuple[str, ...]:
         """The recipe's settings that a part has taken over."""
-        own_start = () if "pretrained" in self.network.built_with else ("weights",)
+        own_start = () if "pretrained" in self.network.built_with or self.parent else ("weights",)
         return own_start + SGD_SETTINGS * bool(self.optimiser) + FOLLOW_EPOCHS * bool(self.schedule)
 
     @property
@@ -136,9 +141,10 @@ class Experiment:
 
         The warm-up and the drops move with `epochs`, unless they are given now or were given without it.
         """
-        targets = setting_names(self._options())
+        start = replace(self, recipe=self.recipe.changed({n: v for n, v in changes.items() if n == "weights"}))
+        targets = setting_names(start._options())  # any network can start from a run
         for name in changes.keys() - targets.keys():
-            if name in self.unused_settings:
+            if name in start.unused_settings:
                 raise ReidkitError(f"{name} would do nothing: your network, optimiser or schedule takes its place.")
             raise unknown("setting", name, targets)
 
@@ -260,10 +266,16 @@ class Experiment:
             )
         return replace(self, network=Part.of(network, NETWORK, kept | options))
 
-    def search_stage(self) -> "Experiment | None":
-        """The experiment that must finish first, to supply this one's gates."""
+    @property
+    def gates_option(self) -> str:
+        """The network's option that asks for searched gates, if it is on."""
         option = getattr(self.network.maker, "searched_option", "saliency" if self.search else "")
-        if self.gate_rate is not None or not self.network.options.get(option):
+        return option if self.network.options.get(option) else ""
+
+    def search_stage(self) -> "Experiment | None":
+        """The experiment that must finish first, to supply this one's gates, unless its parent does."""
+        option = self.gates_option
+        if self.gate_rate is not None or not option or (self.parent and self.parent.has_gates):
             return None
         if self.search is None:
             raise ReidkitError(f"{option} needs a search, which {self.method} has not. Start from cminfonet's preset.")

@@ -1,6 +1,7 @@
 """The settings that belong to no particular network or loss."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -9,6 +10,7 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
+    InstanceOf,
     NonNegativeFloat,
     NonNegativeInt,
     PositiveFloat,
@@ -40,6 +42,39 @@ def moved(marks: Any, epochs: int, new_epochs: int) -> Any:
     return max(1, round(marks * new_epochs / epochs)) if marks and epochs and new_epochs else marks
 
 
+@dataclass(frozen=True, eq=False, repr=False)
+class Parent:
+    """A finished run as the start of another: what `vary(weights=run)` keeps of it."""
+
+    key: str
+    file: Path
+    checksum: str
+    has_gates: bool
+    without: tuple[str, ...]  # the pieces and layers whose weights are left behind
+    repeats: str  # equal for parents that differ only in seed and split
+    words: str  # likewise, for tables
+    lineage: list[dict[str, Any]]  # whom it trained on, then whom each of its ancestors did
+    pictures: set[str]
+
+    def __repr__(self) -> str:
+        return self.words
+
+
+def is_under(weight: str, layers: Iterable[str]) -> bool:
+    """Whether a weight's name passes through any of these layers or inserted modules, or is one of them."""
+    return any(f".{prefix}{layer}." in f".{weight}." for layer in layers for prefix in ("", "then_"))
+
+
+def as_weights(value: Any) -> Any:
+    """A path as text, and a run, alone or as the only one of its row, as a parent."""
+    run = value[0] if isinstance(value, list) and len(value) == 1 else value
+    if hasattr(run, "weights_without"):
+        return run.weights_without()
+    if not isinstance(value, str | Path | Parent):
+        raise ValueError("expected 'imagenet', 'random', a file, or one run such as runs[label][0]")
+    return str(value) if isinstance(value, Path) else value
+
+
 class Settings(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
@@ -59,7 +94,7 @@ class Recipe(Settings):
     """
 
     seed: NonNegativeInt = 0
-    weights: Annotated[str, BeforeValidator(lambda v: str(v) if isinstance(v, Path) else v)] = "imagenet"
+    weights: Annotated[str | InstanceOf[Parent], BeforeValidator(as_weights)] = "imagenet"
     image_size: tuple[Side, Side] = (288, 144)  # height, width
     padding: NonNegativeInt = 10  # zeros added on each side before the random crop
     channel_augmentation: bool = False

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any, TypedDict
 
 from reidkit.experiment.part import Part
-from reidkit.experiment.recipe import FOLLOW_EPOCHS, moved
+from reidkit.experiment.recipe import FOLLOW_EPOCHS, Parent, moved
 
 GENERAL = ""  # the owner of the settings that are no part's options
 REPEATS = ("seed", "splits", "precision")  # runs that differ in these alone are one variant
@@ -29,7 +29,11 @@ Description = Mapping[str, Owner]  # under GENERAL, "network", "optimiser", "sch
 
 def plain(values: object) -> Any:
     """`values` as JSON holds them. Anything richer is named by its type."""
-    return json.loads(json.dumps(values, default=lambda value: f"<{type(value).__name__}>", skipkeys=True))
+
+    def named(value: object) -> str:
+        return value.words if isinstance(value, Parent) else f"<{type(value).__name__}>"
+
+    return json.loads(json.dumps(values, default=named, skipkeys=True))
 
 
 def describe(general: Mapping[str, Any], parts: Mapping[str, Part]) -> Description:

@@ -3,6 +3,6 @@
 from reidkit.runs.folder import RunFolder
 from reidkit.runs.rebuilding import load_network
 from reidkit.runs.run import Run
-from reidkit.runs.store import open_run, runs_folder, stored_runs
+from reidkit.runs.store import open_run, runs_folder, stored_rows, stored_runs
 
-__all__ = ["Run", "RunFolder", "load_network", "open_run", "runs_folder", "stored_runs"]
+__all__ = ["Run", "RunFolder", "load_network", "open_run", "runs_folder", "stored_rows", "stored_runs"]

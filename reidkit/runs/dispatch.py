@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 
 import torch
 from filelock import Timeout
@@ -17,10 +18,12 @@ from reidkit.experiment.recipe import converted
 from reidkit.files import ignore_in_git
 from reidkit.runs import slurm as cluster_queue
 from reidkit.runs.acceleration import chosen_mode
+from reidkit.runs.evaluation import score_when_trained
 from reidkit.runs.fit import Manner, execute
 from reidkit.runs.key import Job
 from reidkit.runs.matching import FinishedRuns, Queue, jobs_of
 from reidkit.runs.progress import EpochListener, Progress, StepListener, tensorboard_listener
+from reidkit.runs.rows import store_label
 from reidkit.runs.run import Run
 from reidkit.runs.workers import cpu_environments, gpu_environments, gpu_numbers, train_in_workers
 from reidkit.training.cards import gpu_fault, refuse_idle_gpu, require_gpu
@@ -141,6 +144,7 @@ def train_here(queue: Queue, manner: Manner, progress: Progress) -> None:
         except Exception as error:
             queue.finish(job, without_locals(error))
         else:
+            score_when_trained(job)
             queue.finish(job)
         release_gpu(device)
 
@@ -186,7 +190,10 @@ def train(
             "This notebook needs runs that were not sent to Slurm. Define them in `rows`, in a cell tagged `runs`, "
             "and pass a module's class, not an instance with fresh weights."
         )
-    if failures := placement.train(missing, labels, progress, on_epoch):
+    failures = placement.train(missing, labels, progress, on_epoch)
+    for job in chain(*jobs.values()):
+        store_label(job)
+    if failures:
         lines = [f"{labels[key]} ({key}): {reason(error)}" for key, error in failures.items()]
         headline = f"{len(failures)} of {len(missing)} runs failed, and the others are stored."
         raise ReidkitError("\n".join([headline, *lines])) from next(iter(failures.values()))

@@ -1,37 +1,53 @@
-"""Scoring finished runs, one tidy row for each run and protocol."""
+"""Scoring finished runs, one tidy row for each run, test set and protocol."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from reidkit.data import Dataset, picture_digests
-from reidkit.data.facts import CUSTOM
-from reidkit.errors import ReidkitError
-from reidkit.experiment.variant import in_words, values_of
-from reidkit.runs.embedding import embed
-from reidkit.runs.rebuilding import unproven
+from reidkit.data import Dataset
+from reidkit.errors import ReidkitError, unknown
+from reidkit.experiment.recipe import converted
+from reidkit.experiment.variant import in_words
+from reidkit.runs.key import Job
+from reidkit.runs.leaks import refuse_leaks
+from reidkit.runs.rows import store_row
 from reidkit.runs.run import Run
+from reidkit.runs.stored_scores import Scored, checked_current, scores_on, scoring_code, stored_scores
 from reidkit.scoring import trials_of
-from reidkit.scoring.scores import score_protocol
+from reidkit.scoring.protocols import DRAWS
 
 Runs = Run | Sequence[Run] | Mapping[str, Run | Sequence[Run]]
+Splits = str | int | Iterable[int] | None
 METRICS = ("R1", "R3", "R5", "R10", "R20", "mAP", "mINP")
 
 
-def labelled_runs(runs: Runs) -> list[tuple[str, Run]]:
-    if isinstance(runs, Run):
-        runs = [runs]
+def given_labels(runs: Runs) -> list[tuple[Any, Run]]:
+    """Each run under its label in `runs`, or None."""
     groups = runs.items() if isinstance(runs, Mapping) else [(None, runs)]
     pairs: list[tuple[Any, Any]] = [
         (label, run) for label, group in groups for run in (group if isinstance(group, list | tuple) else [group])
     ]
     if not pairs or not all(isinstance(run, Run) for _, run in pairs):
         raise ReidkitError(f"Expected the runs that rk.train or rk.open_run returns. Found {runs!r:.120}.")
-    return [(run.record["method"] if label is None else label, run) for label, run in pairs]
+    return pairs
+
+
+def rows_of(label: Any, run: Run) -> dict[Any, Run]:
+    """A run that was opened by its key stands for the stored row `label`, or without a label for each of them."""
+    rows = {} if run.experiment or run.stored_row else run.rows
+    if label is None:
+        return rows or {run.row.method: run}
+    ways = [row for row in rows.values() if row.testing == run.testing] or [*rows.values(), run][:1]
+    return {label: rows.get(label, ways[-1])}
+
+
+def labelled_runs(runs: Runs) -> list[tuple[str, Run]]:
+    """Each run once, under its label in `runs` or else its first."""
+    return [next(iter(rows_of(label, run).items())) for label, run in given_labels(runs)]
 
 
 def scored_set(run: Run, data: Dataset | None) -> Dataset:
@@ -42,55 +58,91 @@ def scored_set(run: Run, data: Dataset | None) -> Dataset:
         data = run.experiment.data
     if not isinstance(data, Dataset):
         raise ReidkitError(f"Expected data= to be one set from rk.load_data. Found {data!r:.80}.")
-    record, same_people = run.record, data.population == run.record["population"]
-    where = f"{data.label}, split {data.split}, so its score there would be inflated"
-    origin = f"It was trained on {record['data']}, split {record['split']}."
-    if (
-        "stand_in" in record
-        and data.name == record["data"]
-        and (data.label, data.split) != (record["stand_in"], record["split"])
-    ):
-        raise ReidkitError(
-            f"Run {run.key} was imported with a stand-in for {data.name}, so it may have seen the test people of "
-            f"{data.label}, split {data.split}. Import it again with the set and split that it was trained on."
-        )
-    if same_people and len(seen := np.intersect1d(data.test.person, record["training_people"])):
-        advice = " If these are other people of the same names, rename them in one file." * (data.name == CUSTOM)
-        raise ReidkitError(f"Run {run.key} trained on {len(seen)} of the test people of {where}. {origin}{advice}")
-    if (data.label, data.split) != (record["data"], record["split"]):  # its own set was checked as it was loaded
-        known = run.training_pictures or set(picture_digests(run.experiment.data.train) if run.experiment else ())
-        if copies := sum(digest in known for digest in picture_digests(data.test)):
-            raise ReidkitError(f"Run {run.key} trained on {copies:,} of the test pictures of {where}. {origin}")
+    refuse_leaks(run.record, run.training_pictures, data)
     return data
 
 
-def context(run: Run, data: Dataset) -> dict[str, Any]:
-    """What a table must know about a score."""
-    experiment, record = run.experiment, run.record
-    changes = experiment.changes if experiment else record["changes"]
-    settings = values_of(experiment.description) if experiment else record["values"]
-    other_code = run.other_code or unproven(run)
+def chosen_splits(splits: Splits, known: Sequence[int], label: str) -> Sequence[int]:
+    if isinstance(splits, str) and splits == "all":
+        return known
+    numbers = sorted(converted("splits", [splits] if isinstance(splits, int) else splits, set[int]))
+    for number in set(numbers or ["none"]) - set(known):
+        raise unknown(f"split of {label}:", number, map(str, known))
+    return numbers
+
+
+def chosen_protocols(asked: Sequence[str], known: Sequence[str]) -> Sequence[str]:
+    """A set takes those that it has. If it has none, all are tried, and the first that it cannot take is refused."""
+    return [name for name in asked if name in known] or asked or known
+
+
+def measured(
+    run: Run, sets: list[Any], splits: Splits, asked: Sequence[str], code: str, **draw: Any
+) -> Iterator[Scored]:
+    for given in sets:
+        dataset = run.experiment.data if given is None and run.experiment else given
+        if not isinstance(dataset, Dataset):
+            raise ReidkitError(f"Expected data= to be a set from rk.load_data, or a list of them. Found {given!r:.80}.")
+        numbers = [dataset.split] if splits is None else chosen_splits(splits, dataset.splits, dataset.label)
+        for split in [scored_set(run, dataset.with_split(number)) for number in numbers]:
+            names = chosen_protocols(asked, split.protocols) if len(sets) > 1 else asked or split.protocols
+            yield from scores_on(run, split, [trials_of(split, name, **draw) for name in names], code)
+
+
+def recalled(run: Run, sets: list[Any], splits: Splits, asked: Sequence[str], code: str, draw: str) -> Iterator[Scored]:
+    """`sets` holds labels, or None for the run's own set."""
+    stored, own_label = stored_scores(run, draw), run.record.get("stand_in", run.row.trained_on)
+    for label in sets:
+        own = [note for note in stored if note["own"] and note["data"] == (label or own_label)]
+        notes = own if label is None else own or [note for note in stored if note["data"] == label]
+        if notes and splits is not None:
+            numbers = chosen_splits(splits, range(1, notes[0]["splits"] + 1), notes[0]["data"])
+        else:
+            numbers = sorted({note["split"] for note in notes}) or [run.row.split]
+        for number in numbers:
+            known = {note["scores"]["protocol"]: note for note in notes if note["split"] == number}
+            names = chosen_protocols(asked, [*known]) if len(sets) > 1 else asked or [*known]
+            if not names or set(names) - known.keys():
+                held = dict.fromkeys(f"{note['data']} ({note['scores']['protocol']})" for note in stored)
+                raise ReidkitError(
+                    f"Run {run.key} has no stored scores for {', '.join([*names, f'the {draw} draw'])} on "
+                    f"{label or own_label}, split {number}, so name its test set: data=rk.load_data(...). "
+                    f"Tested in this way, it has: {', '.join(held) or 'none'}."
+                )
+            yield from (checked_current(run, known[name], code) for name in names)
+
+
+def table_row(label: Any, run: Run, note: Scored) -> dict[str, Any]:
+    """A score, and what a table must know about it."""
+    row, record, scores = run.row, run.record, note["scores"]
+    spreads = pd.DataFrame(scores["per_trial"]).std()
     return {
+        "label": label,
+        **{name: scores[name] for name in ("protocol", *METRICS)},
         "run": run.key,
-        "method": experiment.method if experiment else record["method"],
+        "method": row.method,
         "experiment": record["experiment"],
-        "dataset": data.name,
-        "data": data.label,
-        "trained_on": experiment.data.label if experiment and "stand_in" not in record else record["data"],
-        "scale": experiment.scale if experiment else record["scale"],
+        "dataset": note["dataset"],
+        "data": note["data"],
+        "trained_on": row.trained_on,
+        "scale": row.scale,
         "seed": run.seed,
         "train_split": record["split"],
-        "split": data.split,
-        "splits": len(data.splits),
+        "split": note["split"],
+        "splits": note["splits"],
         "precision": record["precision"],
         "flip_test": run.testing.flip_test,
         "rerank": run.testing.rerank,
         "imported": record["imported"],
-        "other_code": other_code,
+        "other_code": note["other_code"],
         "collapsed": record["collapsed"],
-        "changes": json.dumps(changes),
-        "settings": json.dumps(settings),
-        "switches": ", ".join(filter(None, [in_words(changes), "other code" * other_code])),
+        "changes": json.dumps(row.changes),
+        "settings": json.dumps(row.settings),
+        "switches": ", ".join(filter(None, [in_words(row.changes), "other code" * note["other_code"]])),
+        **{name: scores[name] for name in ("draw", "trials", "scored", "dropped")},
+        **{f"{name}_gallery_sd": spreads[name] for name in ("R1", "mAP")},
+        "cmc": scores["cmc"],
+        **({"parent": record["ancestors"][0]["key"]} if record["ancestors"] else {}),
     }
 
 
@@ -108,27 +160,41 @@ def evaluate(
     runs: Runs,
     protocols: str | Sequence[str] | None = None,
     *,
-    data: Dataset | None = None,
+    data: Dataset | str | Sequence[Dataset | str] | None = None,
+    splits: Splits = None,
     draw: str = "community",
     permutations: str | Path | None = None,
 ) -> pd.DataFrame:
-    """Scores in percent, from each run's last epoch, on `protocols` (default: all) of `data` (default: its own set)."""
-    rows = []
-    for label, run in labelled_runs(runs):
-        dataset, testing = scored_set(run, data), run.testing
-        names = [protocols] if isinstance(protocols, str) else protocols or dataset.protocols
-        trials = [trials_of(dataset, name, draw, permutations) for name in names]
-        features = embed(run, dataset.test, testing.flip_test)
-        conditions = context(run, dataset)
-        for protocol in trials:
-            scores = score_protocol(features, dataset.test, protocol, rerank=testing.rerank, rank_by=testing.rank_by)
-            by_trial = pd.DataFrame(scores["per_trial"])
-            rows.append(
-                {"label": label, "protocol": scores["protocol"]}
-                | {name: scores[name] for name in METRICS}
-                | conditions
-                | {name: scores[name] for name in ("draw", "trials", "scored", "dropped")}
-                | {f"{name}_gallery_sd": by_trial[name].std() for name in ("R1", "mAP")}
-                | {"cmc": scores["cmc"]}
-            )
+    """Scores in percent, from each run's last epoch, on `protocols` (default: all) of `data` (default: its own set).
+
+    `data` may list several sets, and `splits` is "all" or some of theirs. A run that was opened by its key gives its
+    stored scores unless `data` is loaded: those on its own set, or on the sets whose labels `data` gives.
+    """
+    if draw not in DRAWS:
+        raise unknown("draw", draw, DRAWS)
+    sets = list(data) if isinstance(data, list | tuple) and data else [data]
+    asked = [protocols] if isinstance(protocols, str) else converted("protocols", protocols, list[str] | None) or []
+    rows, code = [], scoring_code()
+    for given, opened in given_labels(runs):
+        from_store = opened.experiment is None and all(isinstance(one, str | None) for one in sets)
+        stood_for = rows_of(given, opened) if from_store or given is not None else {opened.row.method: opened}
+        if len(stood_for) > 1:  # a row that was never scored has nothing to give
+            stood_for = {label: run for label, run in stood_for.items() if stored_scores(run, draw)} or stood_for
+        for label, run in stood_for.items():
+            if from_store:
+                notes = list(recalled(run, sets, splits, asked, code, draw))
+            else:
+                notes = list(measured(run, sets, splits, asked, code, draw=draw, permutations=permutations))
+            for name in set(asked) - (scored := {note["scores"]["protocol"] for note in notes}):
+                raise unknown("protocol of these sets:", name, scored)
+            if given is not None and run.experiment and not run.other_code:
+                store_row(run.files, label, run.row)
+            rows += [table_row(label, run, note) for note in notes]
     return with_changed_settings(pd.DataFrame(rows))
+
+
+def score_when_trained(job: Job) -> None:
+    """Stores a run's scores on its own set while the images and the GPU are at hand. Slow re-ranking is left out."""
+    if job.kind == "run":
+        with suppress(Exception):  # the run is sound, and `evaluate` reports whatever stops it from being scored
+            evaluate(Run.open(job.folder, job.experiment.vary(rerank=False)))

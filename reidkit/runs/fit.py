@@ -19,14 +19,17 @@ from reidkit.errors import ReidkitError, reason
 from reidkit.experiment import Testing
 from reidkit.experiment.variant import GENERAL, values_of
 from reidkit.files import write_text
-from reidkit.models.weights import pretrained_weights
+from reidkit.models.weights import pretrained_weights, read_safetensors
 from reidkit.presets.gate_search import trainer_class
 from reidkit.runs import health
 from reidkit.runs.acceleration import accelerated_step
 from reidkit.runs.checkpoints import other_attributes, restore, state_of
+from reidkit.runs.fine_tuning import inherited
 from reidkit.runs.key import Job, initial_weights
+from reidkit.runs.leaks import refuse_leaks
 from reidkit.runs.monitoring import measurements
 from reidkit.runs.rebuilding import with_weights
+from reidkit.runs.rows import store_label
 from reidkit.runs.run import Run
 from reidkit.runs.witness import embedding_witness
 from reidkit.training.cards import require_gpu
@@ -67,7 +70,13 @@ def execute(job: Job, manner: Manner, on_step: Callable[[int], None] = lambda _:
 
 
 def fit(job: Job, device: torch.device, manner: Manner, on_step: Callable[[int], None]) -> None:
-    trainer, folder, record = trainer_for(job, device), job.folder, record_of(job)
+    folder, record, parent, taken = job.folder, record_of(job), job.experiment.parent, parents_weights(job)
+    trainer = trainer_for(job, device, taken)
+    pictures = {*data.picture_digests(job.experiment.data.train), *(parent.pictures if parent else ())}
+    if parent:
+        record["started_afresh"] = trainer.network.load_state_dict(taken, strict=False).missing_keys
+    if parent and manner.monitor_every:
+        refuse_leaks(record, pictures, job.experiment.data)
     record["witness"] = job.behaviour.witness
     fixed_attributes = other_attributes(trainer)
     step, speed_ups = accelerated_step(trainer, manner.acceleration)
@@ -77,7 +86,8 @@ def fit(job: Job, device: torch.device, manner: Manner, on_step: Callable[[int],
         past |= checkpoint | {"resumed_at": [*checkpoint["resumed_at"], len(checkpoint["logs"])]}
     record |= {"hardware": hardware(device), "precision": str(trainer.precision).removeprefix("torch.")}
     sources = {name: text for code in job.code.values() for name, text in code.sources.items()}
-    folder.start(record, sources, data.picture_digests(job.experiment.data.train))
+    folder.start(record, sources, list(pictures))
+    store_label(job)
     folder.log(history_of(trainer, past["logs"]), past["epochs"], afresh=True)
     saved = reported = time.monotonic()
     started, save_cost, rows = saved - past["seconds"], 0.0, []
@@ -129,16 +139,26 @@ def checkpoint_due(seconds_since_last: float, last_cost: float) -> bool:
     return last_cost <= QUICK_SAVE_SECONDS or last_cost <= SAVE_SHARE * seconds_since_last
 
 
-def trainer_for(job: Job, device: torch.device) -> Trainer:
+def trainer_for(job: Job, device: torch.device, taken: dict[str, torch.Tensor]) -> Trainer:
+    """Its gates are its search's, or else among the weights `taken` from its parent, and stay as they are."""
     experiment, recipe = job.experiment, job.experiment.recipe
     pixels = PixelSource(data.pixels(experiment.data.train, recipe.image_size), device)
     if data.digest(experiment.data.train) != job.settings["images"]:
         raise ReidkitError(f"The images of {experiment.data.label} changed while this run was waiting. Train again.")
     pretrained = pretrained_weights(*initial_weights(experiment), job.settings["recipe"]["weights"])
-    searched = Run.open(job.search.folder).weights("network.") if job.search else {}
-    gates = {name: value for name, value in searched.items() if name.startswith("gates.")}
+    searched = Run.open(job.search.folder).weights("network.") if job.search else taken
+    gates = {name: value for name, value in searched.items() if name.startswith("gates.") and experiment.gates_option}
     precision = choose_precision(recipe.precision, device)
     return trainer_class(experiment)(experiment, pixels, device, precision, pretrained, gates)
+
+
+def parents_weights(job: Job) -> dict[str, torch.Tensor]:
+    """Those that the job's network starts from."""
+    if (parent := job.experiment.parent) is None:
+        return {}
+    stored = read_safetensors(parent.file, parent.checksum)
+    weights = {name.removeprefix("network."): value for name, value in stored.items() if name.startswith("network.")}
+    return inherited(job.experiment, parent, weights, len(job.people))
 
 
 def history_of(trainer: Trainer, logs: list[torch.Tensor], first_epoch: int = 0) -> pd.DataFrame:
@@ -185,6 +205,7 @@ def record_of(job: Job) -> dict[str, Any]:
             n: i.module.maker.__module__ * inspect.isclass(i.module.maker) for n, i in experiment.modules.items()
         },
         "search": job.search and job.search.key,
+        "ancestors": experiment.parent.lineage if experiment.parent else [],
         "steps": job.steps,
         "versions": {"reidkit": __version__, "python": platform.python_version()} | libraries,
         "imported": False,

@@ -35,6 +35,7 @@ class RunFolder:
     weights, history, epochs = File("weights.safetensors"), File("history.csv"), File("epochs.jsonl")
     sources, pictures = File("source.json"), File("pictures.txt")
     checkpoint, failure, progress = File("resume.pt"), File("failure.txt"), File("progress.txt")
+    rows, scores = File("rows"), File("scores")  # folders of notes, which are added after the run is done
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -116,6 +117,20 @@ class RunFolder:
         for path in (self.checkpoint, self.progress, self.first_record):
             path.unlink(missing_ok=True)
 
+    def write_note(self, path: Path, note: Mapping[str, Any]) -> None:
+        with suppress(ReidkitError):  # a run in a folder that cannot be written can still be used
+            write_text(path, sealed({"run": self.path.name, "name": path.name, **note}, indent=None))
+
+    def read_note(self, path: Path) -> dict[str, Any]:
+        with suppress(OSError, ValueError, KeyError, TypeError, AttributeError):
+            note = json.loads(path.read_bytes())
+            if note.pop("checksum") == digest_of(note) and (note["run"], note["name"]) == (self.path.name, path.name):
+                return note
+        raise ReidkitError(
+            f"{path} is damaged. Restore it, or delete it and evaluate the run again where its images are. The run "
+            "itself is unharmed."
+        )
+
     def damaged(self, path: Path) -> ReidkitError:
         return ReidkitError(
             f"Run {self.path.name} is damaged: {path} is missing or has changed. Restore that file, or remove the run "
@@ -131,7 +146,7 @@ class RunFolder:
             if found == 1:
                 return from_format_1(record, json.loads(self.sources.read_bytes()) if self.sources.exists() else {})
             if found == FORMAT and record.pop("checksum") == digest_of(record) and record["key"] == self.path.name:
-                return record
+                return {"ancestors": []} | record  # only a fine-tuned run has any
             is_newer = found > FORMAT
         except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
             raise self.damaged(path) from error
@@ -153,9 +168,9 @@ class RunFolder:
                 raise self.damaged(self.weights) from error
 
 
-def sealed(record: Mapping[str, Any]) -> str:
+def sealed(record: Mapping[str, Any], indent: int | None = 1) -> str:
     whole = json.loads(json.dumps({"format": FORMAT, **record}))
-    return json.dumps(whole | {"checksum": digest_of(whole)}, indent=1)
+    return json.dumps(whole | {"checksum": digest_of(whole)}, indent=indent)
 
 
 def whole_lines(path: Path) -> str:

@@ -16,13 +16,14 @@ KEY_LENGTH = 16
 
 
 def family_of(settings: Mapping[str, Any], code: Mapping[str, str]) -> str:
-    """Shared by runs whose settings and code differ only in seed, training images and precision."""
+    """Shared by runs whose settings and code differ only in seed, training images and precision, their parents' too."""
 
     def shared(settings: Mapping[str, Any]) -> dict[str, Any]:
         recipe = {name: value for name, value in settings["recipe"].items() if name not in ("seed", "precision")}
         return {
             **settings,
             "recipe": recipe,
+            **({"parent": settings["parent"] | {"key": None, "checksum": None}} if "parent" in settings else {}),
             "images": None,
             "search": settings["search"] and shared(settings["search"]),
         }
@@ -74,5 +75,6 @@ def from_format_1(record: dict[str, Any], sources: Mapping[str, str]) -> dict[st
         "witness": None,
         "embedding_witness": None,
         "checksums": {},
+        "ancestors": [],
         "imported": False,
     }

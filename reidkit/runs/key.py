@@ -1,7 +1,8 @@
 """A job: one model to train, under a key that covers everything that shapes its numbers."""
 
+import time
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -17,6 +18,7 @@ from reidkit.files import digest_of
 from reidkit.models.weights import weights_digest
 from reidkit.presets.gate_search import trainer_class
 from reidkit.runs.checkpoints import restore, state_of
+from reidkit.runs.fine_tuning import inherited
 from reidkit.runs.fingerprint import Fingerprint, fingerprint, held_values
 from reidkit.runs.folder import RunFolder
 from reidkit.runs.formats import KEY_LENGTH, family_of, repeats_of
@@ -81,7 +83,7 @@ def loop_code(experiment: Experiment) -> Fingerprint:
 
 def initial_weights(experiment: Experiment) -> tuple[str, str]:
     """The source of the backbone's weights, and the backbone's name."""
-    if "weights" in experiment.unused_settings:
+    if "weights" in experiment.unused_settings or not isinstance(experiment.recipe.weights, str):
         return "random", ""
     if experiment.recipe.weights == "imagenet" and "backbone" not in experiment.network.options:
         raise ReidkitError(f"{experiment.network.name} takes `pretrained`, so it also needs an option `backbone`.")
@@ -96,14 +98,16 @@ def settings_of(experiment: Experiment, images_digest: str) -> dict[str, Any]:
         name: described(term.loss) | {"weight": term.weight.name if isinstance(term.weight, Part) else term.weight}
         for name, term in experiment.active_losses.items()
     }
+    parent = experiment.parent
     seams = {  # lists, since their order counts
         "modules": [{"piece": n, "after": i.after} | described(i.module) for n, i in experiment.modules.items()],
         "augmentations": [{"piece": name} | described(part) for name, part in experiment.augmentations.items()],
         "optimiser": experiment.optimiser and described(experiment.optimiser),
         "schedule": experiment.schedule and described(experiment.schedule),
+        "parent": parent and {name: plain(getattr(parent, name)) for name in ("key", "checksum", "without", "repeats")},
     }
     return {
-        "recipe": plain(recipe) | {"weights": weights_digest(*initial_weights(experiment))},
+        "recipe": plain(recipe) | {"weights": "parent" if parent else weights_digest(*initial_weights(experiment))},
         "network": described(experiment.network),
         "losses": losses,
         "gate_rate": experiment.gate_rate,
@@ -121,6 +125,8 @@ class Job:
     search: "Job | None"
     runs_folder: Path
     generation: int = 0  # tells apart code that reads the same and behaves otherwise
+    label: Any = None  # of the row that asks for it
+    listed_at: int = field(default_factory=time.time_ns)  # which keeps stored rows in their order
 
     @classmethod
     def of(cls, experiment: Experiment, runs_folder: Path, images_digest: str | None = None) -> "Job":
@@ -128,6 +134,7 @@ class Job:
         stage, parts = experiment.search_stage(), keyed_parts(experiment)
         search = cls.of(stage, runs_folder, images_digest) if stage else None
         code = {name: code_of(part) for name, part in parts.items()} | {"loop": loop_code(experiment)}
+        code |= {"fine-tuning": fingerprint(inherited)} if experiment.parent else {}
         behaviour = Behaviour(experiment, thorough=not all(part.is_packaged for part in parts.values()))
         return cls(experiment, settings_of(experiment, images_digest), code, behaviour, search, runs_folder)
 

@@ -45,7 +45,7 @@ def jobs_of(rows: Rows) -> dict[str, list[Job]]:
     folder, generations = runs_folder(), Generations(stored_runs())
     digest: Callable[[data.Images], str] = cache(data.digest)
     return {
-        label: [generations.placed(Job.of(experiment, folder, digest(experiment.data.train))) for experiment in row]
+        label: [replace(generations.placed(Job.of(e, folder, digest(e.data.train))), label=label) for e in row]
         for label, row in expand(rows).items()
     }
 

@@ -6,16 +6,15 @@ from typing import Any
 
 import cloudpickle
 
-from reidkit.runs.embedding import embed
+from reidkit.runs.evaluation import score_when_trained
 from reidkit.runs.fingerprint.syntax import received
 from reidkit.runs.fit import Manner, execute
 from reidkit.runs.key import Job
-from reidkit.runs.run import Run
 
 
 @dataclass(frozen=True)
 class PackedJob:
-    """Calling it trains the job, and embeds its test images while the GPU is at hand."""
+    """Calling it trains the job, and scores it."""
 
     content: bytes
     import_path: list[str]
@@ -33,8 +32,7 @@ class PackedJob:
             for code in stage.code.values():
                 received.update(code.syntaxes)
         execute(job, self.manner)
-        if job.kind == "run" and len(job.experiment.data.test):
-            embed(Run.open(job.folder, job.experiment), job.experiment.data.test, job.experiment.testing.flip_test)
+        score_when_trained(job)
 
     def checkpoint(self) -> Any:
         """submitit calls this on pre-emption or at the time limit, and requeues what it returns."""

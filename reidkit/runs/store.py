@@ -13,6 +13,7 @@ from filelock import Timeout
 from reidkit.config import outputs_folder
 from reidkit.errors import ReidkitError, unknown
 from reidkit.runs.folder import RunFolder
+from reidkit.runs.rows import stored_rows_of
 from reidkit.runs.run import Run
 
 LISTED = ("kind", "method", "data", "split", "scale", "switches", "steps", "collapsed", "finished")
@@ -46,6 +47,36 @@ def open_run(key: str, network: Callable[..., Any] | None = None, **modules: Cal
     return run.verified() if run.record["finished"] else run
 
 
+def finished_run(given: object) -> Run:
+    """The one finished model that a run, its key or a row of one run stands for."""
+    run = given[0] if isinstance(given, list) and len(given) == 1 else given
+    run = open_run(run) if isinstance(run, str) else run
+    if not isinstance(run, Run):
+        raise ReidkitError(f"Expected one run, such as runs[label][0], or its key. Found {given!r:.120}.")
+    if run.record["kind"] != "run":
+        raise ReidkitError(f"{run.key} is the saliency search before a run, not a finished model. Choose a run.")
+    return run
+
+
+def stored_rows(*labels: Any, **facts: Any) -> dict[Any, list[Run]]:
+    """What `rk.train` returned, from the outputs folder alone: these labels, or all in the order of their first use.
+
+    `facts` choose among the runs, by `method`, `scale`, `trained_on` or `split`.
+    """
+    for name in facts.keys() - (known := ("method", "scale", "trained_on", "split")):
+        raise unknown("fact", name, known)
+    found = [
+        (*stored, folder) for folder in all_folders() if folder.state == "done" for stored in stored_rows_of(folder)
+    ]
+    rows: dict[Any, list[Run]] = {}
+    for _, label, row, folder in sorted(found, key=lambda stored: stored[0]):
+        if label in (labels or [label]) and facts.items() <= vars(row).items():
+            rows.setdefault(label, []).append(replace(Run.open(folder), stored_row=row))
+    if missing := [label for label in labels if label not in rows]:
+        raise unknown(f"row in {runs_folder()}:", missing[0], map(str, stored_rows(**facts)))
+    return {label: rows[label] for label in labels or rows}
+
+
 def stored_runs() -> list[Run]:
     """Every run with a readable record, oldest first and the unfinished last. Their other files are not checked."""
     runs = []
@@ -67,10 +98,11 @@ def list_runs() -> pd.DataFrame:
             row["steps_done"] = run.record["steps"] if run.record["finished"] else folder.steps_done()
             try:
                 folder.verify(run.record)
+                row["labels"] = "; ".join(map(str, run.rows))
             except ReidkitError:
                 row["state"] = "damaged"
         rows.append(row)
-    columns = ["run", "state", *LISTED[:5], "seed", "losses", LISTED[5], "steps_done", *LISTED[6:], "MB"]
+    columns = ["run", "state", *LISTED[:5], "seed", "losses", LISTED[5], "steps_done", *LISTED[6:], "MB", "labels"]
     return pd.DataFrame(rows, columns=columns).convert_dtypes()
 
 

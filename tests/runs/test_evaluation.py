@@ -58,11 +58,11 @@ def test_held_out_people_are_scored_only_by_runs_that_left_them_out(smoke_sysu, 
 
 
 def test_all_four_protocols_embed_each_image_once(lpgat, smoke_sysu, train_one, monkeypatch):
-    run, pixels, counts = train_one(lpgat), rk.data.pixels, []
+    pixels, counts = rk.data.pixels, []
     monkeypatch.setattr(rk.data, "pixels", lambda images, size: counts.append(len(images)) or pixels(images, size))
-    scores = rk.evaluate(run)
+    scores = rk.evaluate(run := train_one(lpgat))
     assert len(scores) == 4 and set(scores.draw) == {"community"} and rk.evaluate(run).equals(scores)
-    assert counts == [len(smoke_sysu.test)]
+    assert counts == [len(smoke_sysu.train), len(smoke_sysu.test)]
 
 
 def test_test_switches_reuse_the_run_change_the_score_and_are_marked(lpgat, train_one):

@@ -1,0 +1,114 @@
+import os
+import re
+import subprocess
+import sys
+from dataclasses import replace
+
+import numpy as np
+import onnxruntime
+import pytest
+import torch
+from torch import nn
+
+import reidkit as rk
+from reidkit.cli import main
+from reidkit.runs import exporting
+
+BATCHES = ([0], [1], [0] * 6, [1] * 7, [1, 0, 0, 1, 1, 1, 0, 1, 0])
+
+
+class Gate(nn.Module):
+    """As people write them: with `len` and `view`."""
+
+    def __init__(self, channels):
+        super().__init__()
+        self.gate = nn.Linear(channels, channels)
+
+    def forward(self, maps):
+        return maps * self.gate(maps.mean((2, 3))).sigmoid().view(len(maps), -1, 1, 1)
+
+
+class Plain(nn.Module):
+    def __init__(self, habit=""):
+        super().__init__()
+        self.visible, self.infrared, self.habit = nn.Conv2d(3, 2, 16, 16), nn.Conv2d(3, 2, 16, 16), habit
+
+    def forward(self, visible, infrared):
+        if self.habit == "needs its size" and len(visible) == len(infrared):
+            visible, infrared = torch.stack([visible, infrared])
+        pooled = torch.cat([self.visible(visible), self.infrared(infrared)]).flatten(1)
+        if self.habit == "mixes images":
+            pooled = pooled + pooled.roll(1, 0)
+        if self.habit == "branches" and pooled.sum() > 1e9:
+            pooled = -pooled
+        return rk.Features(pooled, pooled=pooled)
+
+
+def plain(data, habit=""):
+    return rk.presets.agw(data, "smoke").without("identity").with_network(Plain, habit=habit).vary(epochs=0)
+
+
+def assert_equals_embed(path, run, pixels):
+    if path.suffix == ".pt2":
+        model = exporting.on_arrays(torch.export.load(path).module())
+    else:
+        session = onnxruntime.InferenceSession(path)
+        model = lambda images, infrared: session.run(["features"], {"images": images, "infrared": infrared})[0]  # noqa: E731
+    for batch in BATCHES:
+        images, infrared = pixels[: len(batch)], np.array(batch, bool)
+        expected = rk.embed(run, images, modality=np.where(infrared, "infrared", "visible"))
+        np.testing.assert_allclose(model(images, infrared), expected, atol=2e-5)
+
+
+@pytest.fixture
+def pixels(smoke_sysu):
+    return rk.data.pixels(smoke_sysu.test[~smoke_sysu.test.infrared][::9][:9], (96, 48))
+
+
+@pytest.mark.parametrize("name", sorted(set(rk.presets.__all__) - {"agw"}))  # whose network is CAJ's
+def test_every_preset_with_a_module_equals_embed_in_any_batch(name, smoke_sysu, train_one, pixels, tmp_path):
+    """ONNX is converted from the program that a .pt2 file holds, so it tests both."""
+    experiment = getattr(rk.presets, name)(smoke_sysu, "smoke").vary(flip_test=name == "caj")
+    run = train_one(experiment.with_module("own", Gate, after="stem") if name == "lpgat" else experiment)
+    path = rk.export(run, tmp_path / "model.onnx")
+    assert_equals_embed(path, run, rk.data.as_pixels(pixels, run.image_size))
+    assert "both modalities' streams" not in (tmp_path / "model.onnx.md").read_text()
+    assert os.fsencode(os.path.dirname(rk.__file__)) not in path.read_bytes()  # noqa: PTH120
+
+
+def test_the_cards_own_code_gives_embed_without_reidkit(smoke_sysu, train_one, tmp_path):
+    train, test = (replace(images, simulated=True, pool=None) for images in (smoke_sysu.train, smoke_sysu.test))
+    run = train_one(plain(replace(smoke_sysu, all_splits={1: (train, test)})).vary(flip_test=True))
+    rk.data.read_image(test.root / test.paths[~test.infrared][0]).resize((37, 111)).save(tmp_path / "crop.jpg")
+    expected = rk.embed(run, tmp_path / "crop.jpg", modality="infrared")
+    card = rk.export(run, tmp_path / "it's.pt2").with_suffix(".pt2.md").read_text()
+    assert all(words in card for words in (run.key, "96 high by 48 wide", "mirror", "red channel", "not photographed"))
+    code = re.search("```python\n(.*?)```", card, re.DOTALL)[1].replace("[False]", "[True]")
+    script = f"import sys\nsys.modules['reidkit'] = None\n{code}\nnp.save('features.npy', features)"
+    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
+    np.testing.assert_allclose(np.load(tmp_path / "features.npy"), expected, atol=1e-5)
+
+
+def test_a_network_that_reads_its_streams_size_is_exported_the_slower_way(smoke_sysu, train_one, pixels, tmp_path):
+    run = train_one(plain(smoke_sysu, "needs its size"))
+    assert_equals_embed(rk.export(run, tmp_path / "model.pt2"), run, pixels)
+    assert "both modalities' streams" in (tmp_path / "model.pt2.md").read_text()
+
+
+@pytest.mark.parametrize(("habit", "why"), [("mixes images", "differ from rk.embed"), ("branches", "data-dependent")])
+def test_an_export_that_would_differ_is_refused_and_replaces_nothing(
+    smoke_sysu, train_one, tmp_path, habit, why, capfd
+):
+    (path := tmp_path / "model.pt2").write_text("earlier")
+    with pytest.raises(rk.ReidkitError, match=f"^Run .* cannot be exported.*{why}.*$"):
+        rk.export(train_one(plain(smoke_sysu, habit)), path)
+    assert path.read_text() == "earlier" and not list(tmp_path.glob("*.md")) and capfd.readouterr() == ("", "")
+
+
+def test_the_command(agw, train_one, pixels, tmp_path):
+    run = train_one(agw.vary(flip_test=True, epochs=0))
+    for message, arguments in {"ends in .pt2": ["m.pth"], "Did you mean 'it'": ["m.pt2", "--label", "its"]}.items():
+        with pytest.raises(SystemExit, match=message):
+            main(["export", run.key, *arguments])
+    main(["export", run.key[:6], str(tmp_path / "new" / "model.pt2"), "--label", "it"])
+    assert_equals_embed(tmp_path / "new" / "model.pt2", run, pixels)
