@@ -10,9 +10,12 @@ import shutil
 import sys
 import tempfile
 from argparse import ArgumentParser
+from base64 import b64decode, b64encode
+from io import BytesIO
 from pathlib import Path
 
 import nbformat
+from PIL import Image
 
 from reidkit import cli
 from reidkit.config import SCALES, cache_folder, outputs_folder, project_folder
@@ -22,6 +25,7 @@ from reidkit.notebook.filing import Record, results
 from reidkit.notebook.library import PAPERS, available, chapter_of, folder_of, select
 
 LIMIT = 15_000_000  # bytes, for all of outputs/published
+LARGE_PICTURE = 200_000  # characters
 TOUR = "start/tour"
 
 
@@ -34,6 +38,12 @@ def tour_and_lessons() -> list[str]:
 
 def shows_nobody(record: Record) -> bool:
     return all(label == "made-up" or label.startswith("generated-") for label in record.data.split("+"))
+
+
+def as_jpeg(png: str) -> str:
+    """From base 64 to base 64. Sheets of people take far less room."""
+    Image.open(BytesIO(b64decode(png))).convert("RGB").save(jpeg := BytesIO(), "JPEG", quality=88, subsampling=0)
+    return b64encode(jpeg.getvalue()).decode()
 
 
 def for_visitors(path: Path, name: str, published: list[str]) -> str:
@@ -57,7 +67,10 @@ def for_visitors(path: Path, name: str, published: list[str]) -> str:
             bars = [o for o in cell.outputs if WIDGET in o.get("data", {}) and "image/png" not in o.data]
             cell.outputs = [o for o in cell.outputs if o not in bars and o.get("name") != "stderr"]
             for output in cell.outputs:
-                output.get("data", {}).pop(WIDGET, None)
+                data = output.get("data", {})
+                data.pop(WIDGET, None)
+                if len(data.get("image/png", "")) > LARGE_PICTURE:
+                    data["image/jpeg"] = as_jpeg(data.pop("image/png"))
     return nbformat.writes(notebook) + "\n"
 
 
