@@ -1,11 +1,17 @@
 import os
 import runpy
+import sys
+from contextlib import contextmanager
 from pathlib import Path
 from types import SimpleNamespace
 
+import matplotlib
 import pytest
 import torch
 from hypothesis import settings
+from IPython.core.interactiveshell import InteractiveShell
+from IPython.core.pylabtools import select_figure_formats
+from traitlets.config import Config
 
 import reidkit as rk
 from reidkit.presets.gate_search import trainer_class
@@ -39,6 +45,33 @@ def outputs(tmp_path, monkeypatch):
     """An empty outputs folder for one test."""
     monkeypatch.setenv("REIDKIT_OUTPUTS", str(tmp_path / "outputs"))
     return tmp_path / "outputs"
+
+
+@contextmanager
+def shell_of_its_own():
+    """IPython with an empty namespace, in this process. Unlike a kernel, it need not import torch again."""
+    with pytest.MonkeyPatch.context() as patch, matplotlib.rc_context():
+        patch.setitem(sys.modules, "__main__", sys.modules["__main__"])
+        shell = InteractiveShell.instance(config=Config({"HistoryManager": {"enabled": False}}))
+        shell.display_formatter.active_types = shell.display_formatter.format_types
+        select_figure_formats(shell, "png")
+        try:
+            yield shell
+        finally:
+            shell.reset()
+            InteractiveShell.clear_instance()
+
+
+@pytest.fixture
+def new_shell():
+    return shell_of_its_own
+
+
+@pytest.fixture
+def without_estimates(monkeypatch):
+    """The plan times no trial steps."""
+    costs = {"step_seconds": 1, "weight_bytes": 1, "feature_bytes": 1}
+    monkeypatch.setattr("reidkit.runs.estimates.costs", lambda _: costs)
 
 
 @pytest.fixture(scope="session")

@@ -1,10 +1,8 @@
 """Every lesson, used as a student uses it: run through, with the exercises done, the sliders moved and cells rerun.
 
-A lesson is a notebook with an exercise. Its cells run in this process, and the lessons share their training runs.
+A lesson is a notebook with an exercise. Its cells run in IPython, in this process, and the lessons share their runs.
 """
 
-import ast
-import linecache
 import re
 import shutil
 import symtable
@@ -12,19 +10,19 @@ from collections import Counter
 from dataclasses import dataclass
 
 import ipywidgets
-import matplotlib
 import nbformat
 import pytest
+from IPython.utils.capture import capture_output
 from matplotlib import pyplot as plt
 
 import reidkit as rk
 from reidkit.config import outputs_folder
 from reidkit.notebook.collecting import collect
-from reidkit.notebook.library import notebooks_in, packaged_notebooks
+from reidkit.notebook.document import Document
+from reidkit.notebook.library import PAPERS, folder_of, notebooks_in, packaged_notebooks
 
 pytestmark = pytest.mark.xdist_group("lessons")
 
-EXERCISE = re.compile(r"^(?:#+ |\*\*)Exercise", re.MULTILINE)
 ANSWERED = re.compile(
     r"^\*\*Exercise(?: \d+)?\.\*\* .*\n<details><summary>Answer</summary>\n.*```python\n(.*)```.*</details>",
     re.DOTALL | re.MULTILINE,
@@ -43,31 +41,15 @@ class Lesson:
         return [match[1] for text in self.exercises if (match := ANSWERED.search(text))]
 
 
-def find_lessons():
-    for name, path in NOTEBOOKS.items():
-        cells = nbformat.read(path, 4).cells
-        if prose := [cell.source for cell in cells if cell.cell_type == "markdown" and EXERCISE.search(cell.source)]:
-            code = [cell.source for cell in cells if cell.cell_type == "code"]
-            code[0] += "".join(f"\n{key} = {value!r}" for key, value in QUICK.items() if f"{key} = " in code[0])
-            yield name, Lesson(code, [text for text in prose if "**Exercise" in text])
+def read_lesson(path):
+    cells = nbformat.read(path, 4).cells
+    code = [cell.source for cell in cells if cell.cell_type == "code"]
+    code[0] += "".join(f"\n{key} = {value!r}" for key, value in QUICK.items() if f"{key} = " in code[0])
+    return Lesson(code, [cell.source for cell in cells if cell.cell_type == "markdown" and "**Exercise" in cell.source])
 
 
-LESSONS = dict(find_lessons())
+LESSONS = {name: read_lesson(path) for name, path in NOTEBOOKS.items() if Document(path).is_lesson}
 each_lesson = pytest.mark.parametrize("name", LESSONS)
-
-
-def run(source, namespace, where):
-    """Runs a cell, and returns the value of its last line as a kernel would."""
-    filename = f"<{where}>"
-    linecache.cache[filename] = len(source), None, source.splitlines(keepends=True), filename
-    tree = ast.parse(source)
-    last = tree.body.pop().value if isinstance(tree.body[-1], ast.Expr) else ast.parse("None", mode="eval").body
-    exec(compile(tree, filename, "exec"), namespace)
-    return eval(compile(ast.Expression(last), filename, "eval"), namespace)
-
-
-def picture(live):
-    return rk.report.widgets.live.png(live.figure())
 
 
 def ends(control):
@@ -90,7 +72,7 @@ def move_every_control(live):
 
 
 def check_that_it_draws_the_cells_mathematics(live, namespace):
-    """Some function of the page, other than the one that the slider was given, is looked up at each move."""
+    """With the page's functions replaced, as if the reader had edited them, the next drawing calls the new ones."""
     own = [name for name, value in namespace.items() if getattr(value, "__globals__", None) is namespace]
     with pytest.MonkeyPatch.context() as edit:
         for name in own:
@@ -111,22 +93,43 @@ def saving_once(monkeypatch):
         plt.close(figure)
 
     monkeypatch.setattr(rk.Notebook, "save_figure", save_once)
-    with matplotlib.rc_context():
-        yield
+
+
+@pytest.fixture
+def shell(new_shell, saving_once, without_estimates):
+    with new_shell() as shell:
+        shell.display_formatter.active_types = ["text/plain", "text/html"]  # to show a figure is to render it again
+        yield shell
+
+
+def run(shell, source):
+    """Runs a cell as JupyterLab would, and returns the value of its last line."""
+    with capture_output() as captured:
+        result = shell.run_cell(source)
+    if not result.success:
+        raise AssertionError(f"This cell failed:\n{source}") from result.error_before_exec or result.error_in_exec
+    assert "Run the cells above again" not in captured.stderr, source
+    return result.result
+
+
+def stored_keys():
+    return {stored.key for stored in rk.runs.stored_runs()}
 
 
 @each_lesson
-def test_answers_run_sliders_move_and_any_cell_can_be_rerun(name, saving_once):
-    lesson, namespace = LESSONS[name], {"__name__": "__main__"}
-    cells = {f"{name}, code cell {number}": source for number, source in enumerate(lesson.cells, 1)}
-    shown = [run(source, namespace, where) for where, source in cells.items()]
-    for number, answer in enumerate(lesson.answers, 1):
-        run(answer, namespace, f"{name}, answer {number}")
+def test_answers_run_sliders_move_and_any_cell_can_be_rerun(name, shell):
+    lesson, before = LESSONS[name], stored_keys()
+    shell.user_ns["__session__"] = str(NOTEBOOKS[name])
+    shown = [run(shell, source) for source in lesson.cells]
+    if trained := stored_keys() - before:
+        assert trained <= set(rk.plan(shell.user_ns["rows"])["run"]), "It trains runs that are not in `rows`."
+    for answer in lesson.answers:
+        run(shell, answer)
     for live in (value for value in shown if type(value) is rk.report.widgets.Live):
         move_every_control(live)
-        check_that_it_draws_the_cells_mathematics(live, namespace)
-    for where in reversed(cells):  # so that each cell meets what all the later ones have left
-        run(cells[where], namespace, where)
+        check_that_it_draws_the_cells_mathematics(live, shell.user_ns)
+    for source in reversed(lesson.cells):  # so that each cell meets what all the later ones have left
+        run(shell, source)
 
 
 @each_lesson
@@ -172,29 +175,28 @@ def test_a_name_set_twice_is_found():
     assert set_twice(["", "x = 1\nprint([x for _ in 'ab'])", "x = 2"]) == set()
 
 
-@pytest.mark.parametrize("name", [name for name in LESSONS if re.search("/sec[0-9]", name)])
+@pytest.mark.parametrize("name", [name for name in LESSONS if folder_of(name) in PAPERS])
 def test_a_papers_lesson_takes_seeds_and_trains_only_the_runs_of_its_tables(name):
     def keys(name):
         jobs = collect(name, NOTEBOOKS[name], {"scale": "smoke", "seeds": [3]}).jobs
         return {job.key for row in jobs.values() for job in row}
 
-    paper, number = name.split("/")[0], re.search(r'/table(\d)"', "".join(LESSONS[name].cells))
+    paper, number = folder_of(name), re.search(r'/table(\d)"', "".join(LESSONS[name].cells))
     (table,) = (other for other in NOTEBOOKS if other.startswith(f"{paper}/table{number[1] if number else 3}_"))
     assert set() < keys(name) <= keys(table)
 
 
-def test_searches_of_own_folders_are_all_kept_and_filed_as_own_photographs(smoke_sysu, tmp_path, without_files):
+def test_searches_of_own_folders_are_all_kept_and_filed_as_own_photographs(smoke_sysu, tmp_path, shell):
     test = smoke_sysu.test
     for folder, images in {"night": test[test.infrared], "day": test[~test.infrared]}.items():
         (tmp_path / folder).mkdir()
         for number in range(3):
             shutil.copyfile(images.root / images.paths[number], tmp_path / folder / f"{number}.jpg")
     first, *cells = LESSONS["start/own_images"].cells
-    namespace = {"__name__": "__main__"}
-    run(f"{first}\nquery = {str(tmp_path / 'night')!r}\ngallery = {str(tmp_path / 'day')!r}", namespace, "parameters")
-    for number, source in enumerate(cells):
-        run(source, namespace, f"own folders, code cell {number + 2}")
+    shell.user_ns["__session__"] = str(NOTEBOOKS["start/own_images"])
+    for source in [f"{first}\nquery = {str(tmp_path / 'night')!r}\ngallery = {str(tmp_path / 'day')!r}", *cells]:
+        run(shell, source)
     (tmp_path / "night/0.jpg").rename(tmp_path / "night/new.jpg")  # the same parameters, and another picture
-    run(next(source for source in cells if "def search" in source), namespace, "the search, again")
+    run(shell, next(source for source in cells if "def search" in source))
     tables = sorted(outputs_folder().glob("searches/smoke/own-photographs/**/matches.csv"))
     assert ["new.jpg" in table.read_text("utf-8") for table in tables] == [False, True]

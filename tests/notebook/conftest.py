@@ -1,16 +1,11 @@
 import os
 import sys
 from base64 import b64encode
-from contextlib import contextmanager
 from unittest import mock
 
-import matplotlib
 import nbformat
 import pytest
-from IPython.core.interactiveshell import InteractiveShell
-from IPython.core.pylabtools import select_figure_formats
 from IPython.utils.capture import capture_output
-from traitlets.config import Config
 
 from reidkit.cli import main
 from reidkit.notebook import executing
@@ -34,29 +29,14 @@ def reidkit(capsys):
     return run
 
 
-@contextmanager
-def new_shell():
-    """IPython with an empty namespace, in this process. Unlike a kernel, it need not import torch again."""
-    with pytest.MonkeyPatch.context() as patch, matplotlib.rc_context():
-        patch.setitem(sys.modules, "__main__", sys.modules["__main__"])
-        shell = InteractiveShell.instance(config=Config({"HistoryManager": {"enabled": False}}))
-        shell.display_formatter.active_types = shell.display_formatter.format_types
-        select_figure_formats(shell, "png")
-        try:
-            yield shell
-        finally:
-            shell.reset()
-            InteractiveShell.clear_instance()
-
-
 @pytest.fixture
-def shell(outputs):
+def shell(outputs, new_shell):
     with new_shell() as shell:
         yield shell
 
 
 @pytest.fixture
-def without_kernels(monkeypatch):
+def without_kernels(monkeypatch, new_shell):
     """`reproduce` does all that it usually does, but each notebook's cells run in a new shell in this process."""
 
     def as_output(shown):
@@ -78,13 +58,6 @@ def without_kernels(monkeypatch):
         nbformat.write(notebook, copy)
 
     monkeypatch.setattr(executing, "run_kernel", run_here)
-
-
-@pytest.fixture
-def without_estimates(monkeypatch):
-    """The plan times no trial steps."""
-    costs = {"step_seconds": 1, "weight_bytes": 1, "feature_bytes": 1}
-    monkeypatch.setattr("reidkit.runs.estimates.costs", lambda _: costs)
 
 
 @pytest.fixture
