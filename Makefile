@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo lab test lint pin benchmark publish
+.PHONY: demo lab test lint pin benchmark gpu-report publish
 
 demo: .venv/installed  ## both papers' headline tables
 	$(BIN)/reidkit reproduce
@@ -23,6 +23,9 @@ pin: .venv/installed  ## after a change to code that is in a run's key
 
 benchmark: .venv/installed
 	$(BIN)/python -m benchmarks
+
+gpu-report: .venv/installed  ## every GPU measurement, in under ten minutes
+	$(BIN)/python -m benchmarks.gpu
 
 SCALE ?= demo
 publish: .venv/installed  ## the tour and the lessons, executed, in outputs/published; stored runs are reused

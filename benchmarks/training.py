@@ -1,9 +1,13 @@
-"""Training speed of reidkit and of the baseline, data included, each side in a process of its own."""
+"""Training speed of reidkit and of the baseline, data included. Each side has its own process, and they take turns."""
 
 import os
 import time
+import warnings
 from collections.abc import Iterator
+from contextlib import closing
 from dataclasses import replace
+from functools import partial
+from statistics import median
 
 import loky
 import numpy as np
@@ -14,14 +18,21 @@ from torch.utils.flop_counter import FlopCounterMode
 import reidkit as rk
 from benchmarks.baseline import baseline_steps
 from reidkit.data import outline
+from reidkit.errors import reason
 from reidkit.experiment import Experiment
 from reidkit.runs.acceleration import accelerated_step
-from reidkit.training.device import PixelSource, choose_precision, default_device, training_on
+from reidkit.runs.estimates import batch_size
+from reidkit.runs.meter import Meter, seconds_each
+from reidkit.runs.workers import follow_parent
+from reidkit.training.device import PixelSource, choose_precision, default_device, release_gpu, training_on
 from reidkit.training.loop import Trainer
 from reidkit.training.model import Model
 
-SYSU_BYTES = 34_167 * 288 * 144 * 3
+SYSU_IMAGES = 34_167
 IMAGES = 1024  # of noise. The time of a step does not depend on how many there are.
+FEWEST_TURNS = 5
+SETTLING_STEPS = 10  # before each turn on a GPU: they refill its memory, and use up the batches that a loader has ready
+running: dict = {}  # in a side's own process
 
 
 def workload(method: str, scale: str, steps: int) -> tuple[Experiment, np.ndarray]:
@@ -39,49 +50,83 @@ def reidkit_steps(experiment: Experiment, pixels: np.ndarray, device: torch.devi
     with training_on(device):
         precision = choose_precision(experiment.recipe.precision, device)
         trainer = Trainer(experiment, PixelSource(pixels, device), device, precision)
-        step, used = accelerated_step(trainer, accelerate)
-        if used != [name for name in accelerate.split("+") if name != "none"]:
-            raise RuntimeError(f"Asked to time {accelerate}, but only {used} could be used.")
+        with warnings.catch_warnings():
+            warnings.filterwarnings("error", "Training without")
+            step, _ = accelerated_step(trainer, accelerate)
         yield from trainer.steps(step)
 
 
-def synchronised_clock(device: torch.device) -> float:
+def start(method: str, scale: str, side: str, precision: str, steps: int) -> dict:
+    """Takes two steps. `side` is "baseline" or an acceleration mode, of which only "none" can be counted."""
+    (experiment, pixels), device, started = workload(method, scale, steps), default_device(), time.perf_counter()
+    make = baseline_steps if side == "baseline" else partial(reidkit_steps, accelerate=side)
+    run = running["steps"] = make(experiment.vary(precision=precision), pixels, device)
+    running["batch"] = batch_size(experiment.recipe)
+    running["other images"] = (side != "baseline") * (SYSU_IMAGES - IMAGES) * pixels[0].nbytes
+    next(run)
+    found = {"start-up s": time.perf_counter() - started}
+    if side in ("baseline", "none"):
+        with Meter() as meter:
+            next(run)
+        found["operations"] = meter.operations
+    else:
+        next(run)
+    release_gpu(device)
+    return found
+
+
+def turn(steps: int) -> tuple[float, int]:
+    """Images a second, and the GPU's bytes in use, as if it held all of SYSU-MM01."""
+    step, device, reserved = partial(next, running["steps"]), default_device(), 0
     if device.type == "cuda":
-        torch.cuda.synchronize()
-    return time.perf_counter()
+        seconds_each(step, device, SETTLING_STEPS)
+    seconds = seconds_each(step, device, steps)
+    if device.type == "cuda":
+        reserved = torch.cuda.memory_reserved() + running["other images"]
+    release_gpu(device)
+    return running["batch"] / seconds, reserved
 
 
-def time_side(method: str, scale: str, side: str, warm_up: int, steps: int, precision: str) -> dict[str, float]:
-    """`side` is "baseline" or one of reidkit's acceleration modes."""
-    (experiment, pixels), device = workload(method, scale, warm_up + steps), default_device()
-    experiment = experiment.vary(precision=precision)
-    started = time.perf_counter()
-    make = baseline_steps if side == "baseline" else lambda *inputs: reidkit_steps(*inputs, side)
-    run = make(experiment, pixels, device)
-    for _ in range(warm_up):
-        next(run)
-    warm = synchronised_clock(device)
-    for _ in range(steps):
-        next(run)
-    step_seconds = (synchronised_clock(device) - warm) / steps
-    batch = 2 * experiment.recipe.people_per_batch * experiment.recipe.images_per_person
-    return {
-        "images/s": batch / step_seconds,
-        "start-up s": warm - started - warm_up * step_seconds,
-        "GPU GB": (torch.cuda.max_memory_reserved() - (side != "baseline") * (pixels.nbytes - SYSU_BYTES)) / 1e9,
-    }
+class Side:
+    def __init__(self) -> None:
+        self.pool = loky.ProcessPoolExecutor(1, initializer=follow_parent, initargs=(os.getpid(),))
+        self.process, self.peak_host, self.peak_gpu = psutil.Process(self.pool.submit(os.getpid).result()), 0, 0
+        self.found: dict = {}
+        self.speeds: list[float] = []
+
+    def do(self, work, *arguments):
+        """The result, or None once this side has failed."""
+        if "note" in self.found:
+            return None
+        try:
+            result = self.pool.submit(work, *arguments)
+            while not result.done():
+                self.peak_host = max(self.peak_host, self.process.memory_info().rss)
+                time.sleep(0.05)
+            return result.result()
+        except Exception as error:
+            self.found["note"] = reason(error).splitlines()[0]
+            return None
+
+    def start(self, *arguments: object) -> None:
+        self.found |= self.do(start, *arguments) or {}
+
+    def take_turn(self, steps: int) -> None:
+        if result := self.do(turn, steps):
+            self.speeds.append(result[0])
+            self.peak_gpu = max(self.peak_gpu, result[1])
+
+    def row(self) -> dict:
+        if "note" in self.found:
+            return {"note": self.found["note"]}
+        return spread("images/s", self.speeds) | {"peak GB": (self.peak_gpu or self.peak_host) / 1e9} | self.found
+
+    def close(self) -> None:
+        self.pool.shutdown(kill_workers=True)
 
 
-def in_own_process(*arguments: object) -> dict[str, float]:
-    with loky.ProcessPoolExecutor(1) as pool:
-        process, peak = psutil.Process(pool.submit(os.getpid).result()), 0
-        result = pool.submit(time_side, *arguments)
-        while not result.done():
-            peak = max(peak, process.memory_info().rss)
-            time.sleep(0.05)
-    measured = result.result()
-    on_gpu = measured.pop("GPU GB")
-    return measured | {"peak GB": on_gpu if default_device().type == "cuda" else peak / 1e9}
+def spread(name: str, values: list[float]) -> dict:
+    return {name: median(values), f"{name} range": f"{min(values):.2f} to {max(values):.2f}"}
 
 
 def gflop_per_image(method: str, scale: str) -> float:
@@ -97,27 +142,22 @@ def matrix_product_gflops(precision: str) -> float:
     device = default_device()
     size = 8192 if device.type == "cuda" else 2048
     matrix = torch.randn(size, size, device=device).to(choose_precision(precision, device))
-    times = []
-    for _ in range(10):
-        started = synchronised_clock(device)
-        matrix @ matrix
-        times.append(synchronised_clock(device) - started)
-    return 2 * size**3 / min(times) / 1e9
+    return 2 * size**3 / min(seconds_each(lambda: matrix @ matrix, device, 1) for _ in range(10)) / 1e9
 
 
-def measure(methods: list[str], scale: str, modes: list[str], steps: int, precision: str) -> Iterator[dict]:
-    warm_up = 10 if default_device().type == "cuda" else 2
-    for method in methods:
-        sides = {side: in_own_process(method, scale, side, warm_up, steps, precision) for side in ("baseline", *modes)}
-        work = gflop_per_image(method, scale)
-        for side, result in sides.items():
-            speed = result["images/s"]
-            ratio = speed / sides["baseline"]["images/s"]
-            yield {
-                "method": method,
-                "side": side,
-                "ratio": ratio,
-                **result,
-                "GFLOP/image": work,
-                "GFLOP/s": work * speed,
-            }
+def measure(method: str, scale: str, modes: list[str], turns: int, steps: int, precision: str) -> list[dict]:
+    """Each mode takes `turns` turns of `steps` steps with the baseline. A ratio is of two neighbouring turns."""
+    rows, length = [], 2 + len(modes) * turns * (steps + SETTLING_STEPS)
+    with closing(Side()) as baseline:
+        baseline.start(method, scale, "baseline", precision, length)
+        for mode in modes:
+            with closing(Side()) as side:
+                side.start(method, scale, mode, precision, length)
+                for _ in range(turns if "note" not in side.found or not baseline.speeds else 0):
+                    baseline.take_turn(steps)
+                    side.take_turn(steps)
+            rows.append({"side": mode} | side.row())
+            if "note" not in side.found | baseline.found:
+                rows[-1] |= spread("ratio", list(np.divide(side.speeds, baseline.speeds[-turns:])))
+    rows, work = [{"side": "baseline"} | baseline.row(), *rows], gflop_per_image(method, scale)
+    return [{"method": method} | row | ({} if "note" in row else {"GFLOP/s": work * row["images/s"]}) for row in rows]

@@ -66,7 +66,7 @@ def examine_preset(name: str, scale: str, device: torch.device) -> Report:
     experiment = on_sysu(name, scale)
     recipe, search = experiment.recipe, experiment.search_stage()
     try:
-        cost = estimate(experiment, device, images_per_person=1)
+        cost = estimate(experiment, device)
     except Exception as error:
         return {"preset": name, "problem": f"{name} failed a step. {reason(error)}"}
     epochs = recipe.epochs + (2 * search.recipe.epochs if search else 0)

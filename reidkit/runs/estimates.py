@@ -12,7 +12,6 @@ from reidkit.config import cache_folder
 from reidkit.experiment import Experiment, Recipe
 from reidkit.files import digest_of, write_text
 from reidkit.presets.gate_search import trainer_class
-from reidkit.runs.checkpoints import moments
 from reidkit.runs.key import Job, described, keyed_parts
 from reidkit.runs.meter import Meter, seconds_each
 from reidkit.training.device import choose_precision, default_device, hardware, noise_images, release_gpu, training_on
@@ -40,7 +39,7 @@ def measure(experiment: Experiment, device: torch.device, share: float = 1.0) ->
         trainer = trainer_class(experiment)(brief, noise, device, precision)
         trainer.begin(9)  # a piece that follows progress does the most at the end
         step = partial(trainer.step, next(trainer.batches(0)))
-        with Meter() as meter:
+        with Meter({weight.shape for weight in trainer.model.parameters()}) as meter:  # what grows with the batch
             step()
         if on_gpu:
             seconds_each(step, device, 2)
@@ -50,17 +49,17 @@ def measure(experiment: Experiment, device: torch.device, share: float = 1.0) ->
         with torch.no_grad():
             embedding = trainer.network.eval()(blank, blank).embedding[0]
     weights = sum(tensor.nbytes for tensor in trainer.model.state_dict().values())
-    state = 2 * weights if trainer.has_own_optimiser else sum(tensor.nbytes for tensor in moments(trainer))
-    peak = max(reserved, weights + state + meter.peak_bytes / share)
+    copies = 4 if trainer.has_own_optimiser else 3  # the weights, their gradients, and Adam's moments or SGD's
+    peak = max(reserved, copies * weights + meter.peak_bytes / share)
     return dict(zip(COSTS, (seconds / share, peak, weights, embedding.nbytes), strict=True))
 
 
-def estimate(experiment: Experiment, device: torch.device, images_per_person: int = 2) -> Costs:
-    """A CPU's time and memory grow in step with the batch, so two people stand for a large one there."""
+def estimate(experiment: Experiment, device: torch.device) -> Costs:
+    """A CPU's time and memory grow in step with the batch, so two pairs of images stand for a large one there."""
     recipe = experiment.recipe
     try:
         if device.type == "cpu" and batch_size(recipe) * math.prod(recipe.image_size) > MOST_CPU_PIXELS:
-            small = recipe.changed({"people_per_batch": 2, "images_per_person": images_per_person})
+            small = recipe.changed({"people_per_batch": 2, "images_per_person": 1})
             with suppress(Exception):  # own code may count on the batch's shape
                 return measure(replace(experiment, recipe=small), device, batch_size(small) / batch_size(recipe))
         return measure(experiment, device)

@@ -2,7 +2,7 @@
 
 import time
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from typing import Any
 
 import torch
@@ -14,10 +14,14 @@ NO_WORK = {"empty", "empty_like", "empty_strided", "new_empty", "new_empty_strid
 
 
 class Meter(TorchDispatchMode):
-    """Counts the operations that do work, and the most bytes that the tensors made under it hold at once."""
+    """Counts the operations that do work, and the most bytes that the tensors made under it hold at once.
 
-    def __init__(self) -> None:
+    Tensors of the shapes in `ignored` count for no bytes.
+    """
+
+    def __init__(self, ignored: Container[torch.Size] = ()) -> None:
         super().__init__()
+        self.ignored = ignored
         self.operations = self.bytes = self.peak_bytes = 0
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
@@ -25,7 +29,7 @@ class Meter(TorchDispatchMode):
         self.operations += not (func.is_view or func._opname in NO_WORK or func.namespace != "aten")
         if not (func.is_view or func._schema.is_mutable or func._opname == "_unsafe_view"):
             for tensor in tree_leaves(result):
-                if isinstance(tensor, Tensor) and tensor.layout == torch.strided:
+                if isinstance(tensor, Tensor) and tensor.layout == torch.strided and tensor.shape not in self.ignored:
                     storage = tensor.untyped_storage()
                     self.add(storage.nbytes())
                     weakref.finalize(storage, self.add, -storage.nbytes())

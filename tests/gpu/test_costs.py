@@ -49,10 +49,8 @@ def test_estimates_follow_what_changes_the_cost_and_nothing_else(lpgat, cminfone
     assert len(kinds(lpgat, lpgat.vary(seed=1, epochs=7, tau=0.1, beta=1, rate=0.1, c3l_weight=0.1))) == 1
     others = [
         *(lpgat.vary(**{n: v}) for n, v in {"width": 64, "stripes": 3, "shared_from": 2, "absolute": True}.items()),
-        *(
-            lpgat.vary(**{n: v})
-            for n, v in {"images_per_person": 2, "precision": "float32", "visible_views": 2}.items()
-        ),
+        *(lpgat.vary(**{n: 2}) for n in ("images_per_person", "visible_views")),
+        lpgat.vary(precision="float32"),
         *(lpgat.with_loss("own", repeated, times=times) for times in (1.0, 100.0)),
         *(lpgat.with_module("own", torch.nn.ReLU, after=stage) for stage in ("stem", "stage4")),
         lpgat.without("graph"),
@@ -75,14 +73,14 @@ def test_the_plan_times_the_step_alone(lpgat, monkeypatch):
     monkeypatch.setattr("reidkit.training.loop.Trainer.step", lambda *a: later(2, step(*a)))
     assert estimates.estimate(lpgat, CPU)["step_seconds"] == 2
     monkeypatch.setattr(estimates, "MOST_CPU_PIXELS", 0)
-    assert estimates.estimate(lpgat, CPU)["step_seconds"] == 2 * 64 / 8
+    assert estimates.estimate(lpgat, CPU)["step_seconds"] == 2 * 64 / 4
 
 
 def test_peak_memory_from_part_of_a_batch_is_near_that_of_the_whole(agw, outputs, monkeypatch):
     large = agw.vary(image_size=(192, 96), precision="float32")
     whole = estimates.measure(large, CPU)["peak_bytes"]
-    assert estimates.estimate(large, CPU)["peak_bytes"] == pytest.approx(whole, rel=0.2)
-    assert rk.plan(large)["peak GB"][0] == pytest.approx(whole / 1e9, rel=0.25) and whole > 64 * 192 * 96 * 3 * 4
+    assert estimates.estimate(large, CPU)["peak_bytes"] == pytest.approx(whole, rel=0.05)
+    assert rk.plan(large)["peak GB"][0] == pytest.approx(whole / 1e9, rel=0.1) and whole > 64 * 192 * 96 * 3 * 4
 
 
 def test_the_doctor_reports_every_preset_and_says_that_this_is_a_cpu(outputs, monkeypatch, capsys):
