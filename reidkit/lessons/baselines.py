@@ -17,7 +17,7 @@ def image_rows(batches: Mapping[str, Tensor]) -> Figure:
     """A line of pictures for each normalised batch (N, 3, H, W)."""
     figure, axs = panels(None, len(batches), (7, 1.65), columns=1)
     for ax, (title, images) in zip(axs, batches.items(), strict=True):
-        ax.imshow(torch.cat(list(F.pad(pixels(images), (1, 1), value=255).byte()), 2).permute(1, 2, 0))
+        ax.imshow(torch.cat(list(F.pad(pixels(images), (1, 1), value=255).byte()), 2).permute(1, 2, 0).numpy())
         ax.set_title(title, loc="left")
         ax.set_axis_off()
     return figure
