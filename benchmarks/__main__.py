@@ -12,7 +12,7 @@ from reidkit.runs.acceleration import MODES
 from reidkit.training.device import choose_precision, default_device, hardware, release_gpu
 
 PARTS = ("training", "scoring", "opening")
-METHODS = ("agw", "lpgat", "cminfonet")
+METHODS = ("agw", "lpgat", "cminfonet", "caj", "deen", "dns", "pmt")
 
 
 def show(rows: list[dict]) -> None:

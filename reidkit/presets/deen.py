@@ -7,7 +7,9 @@ from reidkit.models import ExpansionNet
 from reidkit.presets.agw import AGW_RECIPE
 from reidkit.presets.scales import SHORT_WARMUP, SMALL_RESNET, Scaled, method, scaled
 
-SHORT: Scaled = {"demo": {"steps_per_epoch": 12}}  # a step costs twice AGW's
+SHORT: Scaled = {"demo": {"last_stride": 2, "rate": 0.1, "backbone_rate": 0.02}}
+# Even at a tenth of their weights, the losses on distances collapse the features in so short a schedule.
+LIGHTER: Scaled = {"demo": {"triplet_weight": 0.01, "centres_weight": 0.008, "overlap_weight": 0.0001}}
 
 
 def deen(data: Dataset, scale: str = "demo") -> Experiment:
@@ -27,4 +29,4 @@ def deen(data: Dataset, scale: str = "demo") -> Experiment:
         .with_augmentation("erase", augmentations.erase, area=area, fill=augmentations.MEAN)
         .vary(flip_test=True, rank_by="dot")
     )
-    return scaled(full, scale, SMALL_RESNET, SHORT_WARMUP, SHORT)
+    return scaled(full, scale, SMALL_RESNET, SHORT_WARMUP, SHORT, LIGHTER)

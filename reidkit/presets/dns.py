@@ -12,7 +12,7 @@ from reidkit.models import GatedNet
 from reidkit.presets.agw import AGW_RECIPE
 from reidkit.presets.scales import SMALL_RESNET, Scaled, method, scaled
 
-SHORT: Scaled = {"smoke": {"rate": 0.01}, "demo": {"rate": 0.05, "steps_per_epoch": 18}}
+SHORT: Scaled = {"smoke": {"rate": 0.01}, "demo": {"rate": 0.03}}
 
 
 def triangle(

@@ -16,10 +16,9 @@ SMALL_TRANSFORMER: Scaled = {
     "smoke": {"image_size": (96, 48), "backbone": "tiny", "weights": "random", "epochs": 2, "steps_per_epoch": 2},
     "demo": {"image_size": (96, 48), "backbone": "vit_tiny", "epochs": 8, "steps_per_epoch": 25, "dropout": 0},
 }
-# At the paper's rate the classifier barely moves in 200 steps. The final norm must not keep pace, or the features shrink.
-FAST_HEAD: Scaled = {
-    "demo": {"rate": 0.02, "backbone_rate": 0.025, "rate_shares": {"backbone.norm.": 0.15}, "floor": 0}
-}
+# In 200 steps at the paper's rate the classifier barely moves, and the losses on distances only shrink the features.
+FAST_HEAD: Scaled = {"demo": {"rate": 0.02, "backbone_rate": 0.025, "rate_shares": {}, "floor": 0}}
+LIGHTER: Scaled = {"demo": {"triplet_weight": 0.1, "modality_weight": 0.05, "centres_weight": 0.05}}
 
 
 def warm_cosine(
@@ -68,4 +67,4 @@ def pmt(data: Dataset, scale: str = "demo") -> Experiment:
         .with_optimiser(torch.optim.AdamW, weight_decay=1e-4, fused=True)
         .with_schedule(warm_cosine, warmup=3 / epochs)
     )
-    return scaled(full, scale, SMALL_TRANSFORMER, FAST_HEAD)
+    return scaled(full, scale, SMALL_TRANSFORMER, FAST_HEAD, LIGHTER)

@@ -1,4 +1,4 @@
-"""What every preset shares. A smaller scale changes sizes, schedule, rate and last stride, never the code path."""
+"""What every preset shares. A smaller scale changes settings such as sizes and rates, never the code path."""
 
 from collections.abc import Mapping
 from dataclasses import replace

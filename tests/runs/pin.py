@@ -17,7 +17,7 @@ from reidkit.presets.gate_search import trainer_class
 from reidkit.runs.fingerprint import revisions
 from reidkit.runs.fingerprint.values import Walk
 from reidkit.runs.key import Job, keyed_parts, loop_code
-from reidkit.runs.witness import CPU, Behaviour, differences, embedding_witness
+from reidkit.runs.witness import CPU, Behaviour, PortableMasks, differences, embedding_witness
 from reidkit.training.device import noise_images, training_on
 
 PINNED = Path(__file__).with_name("pinned.json")
@@ -45,7 +45,7 @@ def key_of(experiment):
 
 def results_of(experiment):
     """Each loss at each of four steps, and the trained network's features, in float32."""
-    with training_on(CPU):
+    with training_on(CPU), PortableMasks():
         size = experiment.recipe.image_size
         trainer = trainer_class(experiment)(experiment, noise_images(size, CPU), CPU, torch.float32)
         logs = torch.stack(list(trainer.steps())).flatten().tolist()
