@@ -9,9 +9,11 @@ from reidkit.experiment.recipe import SearchSchedule
 from reidkit.models import NonLocalNet
 from reidkit.presets.scales import SHORT_WARMUP, SMALL_RESNET, Scaled, method, scaled
 
+# As many images as the paper's. With its four people a step, 200 steps are too noisy, and seeds end far apart.
+DEMO_BATCH = {"people_per_batch": 8, "images_per_person": 2}
 SHORT: Scaled = {
     "smoke": {"search_epochs": 1, "gate_rate": 0.01},
-    "demo": {"search_epochs": 2, "gate_rate": 0.01, "steps_per_epoch": 20},  # its batch is half the others' size
+    "demo": {"search_epochs": 2, "gate_rate": 0.01, "steps_per_epoch": 20} | DEMO_BATCH,
 }
 
 
