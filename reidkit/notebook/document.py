@@ -125,8 +125,8 @@ def candidates(name: str, namespace: Mapping[str, Any]) -> Iterator[Document]:
         with suppress(psutil.Error):
             for process in psutil.Process().parents()[:2]:
                 for word in (word for word in process.cmdline() if word.endswith(".ipynb")):
-                    for folder in (os.environ.get("PWD", ""), ""):
-                        yield Document(Path(folder, word), unattended=not session)
+                    for start in (os.environ.get("PWD", ""), ""):
+                        yield Document(Path(start, word), unattended=not session)
     for folder in (project_folder() / "notebooks", config_file().parent / "notebooks", packaged_notebooks()):
         yield Document(folder / f"{name}.ipynb")
 

@@ -16,7 +16,7 @@ from torch import Tensor
 from reidkit import presets
 from reidkit.data import Dataset, picture_digests
 from reidkit.errors import ReidkitError, unknown
-from reidkit.files import digest_of
+from reidkit.files import digest_of, ignore_in_git
 from reidkit.models.released import LAYOUTS, is_unused, released_names
 from reidkit.runs.fit import finish, record_of
 from reidkit.runs.formats import KEY_LENGTH
@@ -123,6 +123,7 @@ def import_checkpoint(path: str | Path, method: str, data: Dataset) -> Run:
     if people != len(job.people):  # the set only stands in, so nothing is known of the people but their number
         record |= {"data": data.name, "stand_in": data.label, "training_people": list(range(-people, 0))}
         pictures = []
+    ignore_in_git(runs_folder().parent, "runs")
     with job.folder.lock():
         if job.folder.state != "done":
             job.folder.start(record, job.code["network"].sources, pictures)

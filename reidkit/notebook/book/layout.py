@@ -24,4 +24,4 @@ def in_words(parameters: Mapping[str, str]) -> str:
 
 def weight(record: Record) -> tuple[int, bool]:
     """Sorts first the largest scale, and then real data."""
-    return -SCALES.index(record.scale), record.data.startswith(("generated-", "made-up"))  # type: ignore[arg-type]
+    return -SCALES.index(record.scale), record.data.startswith(("generated-", "made-up"))
