@@ -73,7 +73,10 @@ class Prose(IPythonRenderer):
 
 
 def mathml(latex: str, displayed: bool) -> str:
-    return f"<code>{escape(latex)}</code>"
+    from math_core import LatexToMathML
+
+    converter = LatexToMathML(continue_on_error=True, allow_unreliable_rendering=True)
+    return converter.convert_with_local_state(latex, displaystyle=displayed)
 
 
 def shown(output: NotebookNode, prose: Prose) -> str:
