@@ -84,8 +84,12 @@ class Notebook:
         dataset = dataset.held_out() if self._session.ask("held_out") else dataset
         if not outlined:  # a bad draw stops here, before training
             trials_of(dataset, dataset.protocols[0], **self._galleries(dataset.name))
-        self._session.loaded.append((dataset.label, self._data_choice()))
+        self.shows(dataset.label)
         return dataset
+
+    def shows(self, label: str) -> None:
+        """Says that the notebook shows this data, so that its executed copy is filed and captioned under it."""
+        self._session.loaded.append((label, self._data_choice()))
 
     def _may_load_another(self) -> bool:
         """Whether `data` names a set that is in the notebook's code, or in a list among its parameters."""

@@ -200,3 +200,4 @@ def test_searches_of_own_folders_are_all_kept_and_filed_as_own_photographs(smoke
     run(shell, next(source for source in cells if "def search" in source))
     tables = sorted(outputs_folder().glob("searches/smoke/own-photographs/**/matches.csv"))
     assert ["new.jpg" in table.read_text("utf-8") for table in tables] == [False, True]
+    assert "own-photographs" in shell.user_ns["nb"].record("executed").stem
