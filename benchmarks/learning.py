@@ -3,15 +3,17 @@
 import sys
 
 import reidkit as rk
+from reidkit.presets.scales import SHORT_WARMUP
 
-SHORT = {"epochs": 8, "steps_per_epoch": 25}
+SHORT = {"epochs": 8, "steps_per_epoch": 25, "decay_epochs": (6,)}
+GENTLE = SHORT_WARMUP["demo"]  # CMInfoNet's own rate needs its long warm-up
 
 
 def main(scale: str = "paper") -> None:
     ward = rk.load_data("ward-ir", scale=scale)
     short = SHORT if scale == "paper" else {}
     lpgat, cminfonet = rk.presets.lpgat(ward, scale), rk.presets.cminfonet(ward, scale).vary(search_epochs=1)
-    for experiment in (lpgat.vary(**short), cminfonet.vary(**short)):
+    for experiment in (lpgat.vary(**short), cminfonet.vary(**short, **GENTLE)):
         ((run,),) = rk.train(experiment, progress=lambda *_: None).values()
         scores, record = rk.evaluate(run, "standard").iloc[0], run.record
         print(
