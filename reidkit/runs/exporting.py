@@ -13,6 +13,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.export import ExportedProgram
+from torch.fx.experimental.symbolic_shapes import free_symbols
 
 from reidkit.errors import ReidkitError, reason
 from reidkit.files import atomic, write_text
@@ -75,6 +76,9 @@ def on_arrays(module: Callable[..., Tensor]) -> Model:
 def traced(module: nn.Module, size: tuple[int, int], strict: bool) -> ExportedProgram:
     example, count = tuple(map(torch.from_numpy, made_up_batch(TRACED, size))), {0: torch.export.Dim("N", min=1)}
     program = torch.export.export(module, example, dynamic_shapes=(count, count), strict=strict)
+    sizes = free_symbols([node.meta["val"] for node in program.graph.nodes if isinstance(node.meta.get("val"), Tensor)])
+    for unused in program.range_constraints.keys() - sizes:  # each would draw a warning when the file is loaded
+        del program.range_constraints[unused]
     for graph in program.graph_module.modules():
         for node in graph.graph.nodes:
             node.meta.pop("stack_trace", None)  # it holds the author's paths and source

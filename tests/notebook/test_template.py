@@ -13,7 +13,8 @@ import reidkit as rk
 
 
 def test_from_a_minimal_project_to_tables_and_a_model_that_needs_no_reidkit(reidkit, tmp_path, monkeypatch, smoke_sysu):
-    assert reidkit("init", project := tmp_path / "my paper", "--minimal")[0] == 0
+    project = tmp_path / "my paper"
+    assert reidkit("init", project, "--minimal")[0] == 0
     monkeypatch.chdir(project)
     monkeypatch.delenv("REIDKIT_OUTPUTS")
     monkeypatch.delenv("REIDKIT_CONFIG")

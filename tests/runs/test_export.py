@@ -85,7 +85,8 @@ def test_the_cards_own_code_gives_embed_without_reidkit(smoke_sysu, train_one, t
     assert all(words in card for words in (run.key, "96 high by 48 wide", "mirror", "red channel", "not photographed"))
     code = re.search("```python\n(.*?)```", card, re.DOTALL)[1].replace("[False]", "[True]")
     script = f"import sys\nsys.modules['reidkit'] = None\n{code}\nnp.save('features.npy', features)"
-    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
+    done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 0 and "did not appear" not in done.stderr, done.stderr
     np.testing.assert_allclose(np.load(tmp_path / "features.npy"), expected, atol=1e-5)
 
 

@@ -1,6 +1,7 @@
 """Cumulative matching curves."""
 
 from collections.abc import Sequence
+from textwrap import fill
 
 import pandas as pd
 import seaborn as sns
@@ -25,7 +26,7 @@ def cmc(scores: pd.DataFrame, ax: Axes | None = None) -> Figure:
         lines.append(ax.lines[-1])
     ax.set(xlabel="Rank k", ylabel="Matched within rank k (%)", ylim=(0, 102), xticks=[1, 5, 10, 15, 20])
     names = [", ".join([result.name, result.protocol, *_particulars(result, found)]) for result in found]
-    ax.legend(lines, [plain(name) for name in names])
+    ax.legend(lines, [plain(fill(name, 46) if len(name) > 60 else name) for name in names])  # to fit a column
     return credit(figure, sources_of(found))
 
 
