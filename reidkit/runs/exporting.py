@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, redirect_stderr
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -28,7 +29,7 @@ from reidkit.training.sampling import stream
 Model = Callable[[np.ndarray, np.ndarray], np.ndarray]
 TRACED = "viiv"  # a batch, by its images' modalities
 CHECKED = ("v", "i", "vv", "iii", "ivivv")
-TOLERANCE = 1e-3  # of a feature's length
+TOLERANCE = 1e-4  # of a feature's length
 
 
 class Routed(nn.Module):
@@ -94,7 +95,9 @@ def as_pt2(program: ExportedProgram) -> tuple[bytes, Model]:
 def as_onnx(program: ExportedProgram) -> tuple[bytes, Model]:
     import onnxruntime
 
-    converted = torch.onnx.export(program, output_names=["features"], dynamic_shapes=({0: "N"},) * 2, verbose=False)
+    names: dict[str, Any] = {"output_names": ["features"], "dynamic_shapes": ({0: "N"},) * 2}
+    # Its optimiser takes the 1e-12 of AGW's pooling for a zero, and drops it. A runtime has an optimiser of its own.
+    converted = torch.onnx.export(program, **names, optimize=False, verbose=False)
     assert converted is not None
     content = converted.model_proto.SerializeToString()
     session = onnxruntime.InferenceSession(content, providers=["CPUExecutionProvider"])
