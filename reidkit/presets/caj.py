@@ -4,7 +4,10 @@ from reidkit import augmentations, losses
 from reidkit.data import Dataset
 from reidkit.experiment import Experiment, Term
 from reidkit.presets.agw import AGW_NETWORK, AGW_RECIPE
-from reidkit.presets.scales import SHORT_WARMUP, SMALL_RESNET, method, scaled
+from reidkit.presets.scales import SHORT_WARMUP, SMALL_RESNET, Scaled, method, scaled
+
+# The triplet stays at its cap through a short run, and cross-entropy alone bears a higher rate.
+SHORT: Scaled = {"demo": {"last_stride": 2, "rate": 0.06}}
 
 
 def caj(data: Dataset, scale: str = "demo") -> Experiment:
@@ -17,4 +20,4 @@ def caj(data: Dataset, scale: str = "demo") -> Experiment:
         .with_augmentation("channel", augmentations.copy_channel, chance=7 / 8, mix=1 / 7, on="infrared")
         .vary(flip_test=True)
     )
-    return scaled(full, scale, SMALL_RESNET, SHORT_WARMUP)
+    return scaled(full, scale, SMALL_RESNET, SHORT_WARMUP, SHORT)
