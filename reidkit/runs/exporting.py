@@ -134,11 +134,12 @@ def export(run: Run | str, path: str | os.PathLike[str]) -> Path:
         raise ReidkitError(f"Expected the name of a file that ends in .pt2 or .onnx. Found {str(path)!r}.")
     if convert is as_onnx and not all(map(find_spec, ("onnx", "onnxscript", "onnxruntime"))):
         raise ReidkitError("ONNX needs three more packages: `pip install onnx onnxscript onnxruntime`. Or write .pt2.")
-    embedder, batches = run.network(), [made_up_batch(modalities, run.image_size) for modalities in CHECKED]
-    with clean_state(CPU, convolutions="tf32"), torch.no_grad():  # torch.export fails under the other setting
+    embedder = run.network().requires_grad_(False)  # under no_grad, a change of that mode would be traced too
+    batches = [made_up_batch(modalities, run.image_size) for modalities in CHECKED]
+    with clean_state(CPU, convolutions="tf32"):  # torch.export fails under the other setting
         alone = ((images[[row]], infrared[[row]]) for images, infrared in batches for row in range(len(images)))
         expected = np.concatenate([on_arrays(embedder)(*image) for image in alone])
-        embedder.requires_grad_(False)._apply(Tensor.contiguous)  # a .pt2 file expects weights in this layout
+        embedder._apply(Tensor.contiguous)  # a .pt2 file expects weights in this layout
         for wrapper, strict in WAYS:
             try:
                 with quietly():

@@ -67,12 +67,12 @@ def pixels(smoke_sysu):
 
 @pytest.mark.parametrize("name", sorted(set(rk.presets.__all__) - {"agw"}))  # whose network is CAJ's
 def test_every_preset_with_a_module_equals_embed_in_any_batch(name, smoke_sysu, train_one, pixels, tmp_path):
-    """ONNX is converted from the program that a .pt2 file holds, so it tests both."""
+    """ONNX is converted from the same program, and takes twice as long, so two presets stand for it."""
     experiment = getattr(rk.presets, name)(smoke_sysu, "smoke").vary(flip_test=name == "caj")
     run = train_one(experiment.with_module("own", Gate, after="stem") if name == "lpgat" else experiment)
-    path = rk.export(run, tmp_path / "model.onnx")
+    path = rk.export(run, tmp_path / ("model.onnx" if name in ("caj", "lpgat") else "model.pt2"))
     assert_equals_embed(path, run, rk.data.as_pixels(pixels, run.image_size))
-    assert "both modalities' streams" not in (tmp_path / "model.onnx.md").read_text()
+    assert "both modalities' streams" not in path.with_name(f"{path.name}.md").read_text()
     assert os.fsencode(os.path.dirname(rk.__file__)) not in path.read_bytes()  # noqa: PTH120
 
 
