@@ -10,7 +10,7 @@ lab: .venv/installed  ## the notebooks, in JupyterLab
 	$(BIN)/jupyter lab notebooks/start/tour.ipynb
 
 test: .venv/installed
-	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadgroup
+	OMP_NUM_THREADS=1 THP_MEM_ALLOC_ENABLE=1 $(BIN)/pytest -n 2 --dist loadgroup
 
 lint: .venv/installed
 	$(BIN)/ruff check .
