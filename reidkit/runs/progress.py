@@ -38,7 +38,8 @@ class Progress:
         self.warned: set[tuple[str, str]] = set()
         self.latest = ""
         self.started = self.shown = time.monotonic()
-        self.stream = sys.stdout if "ipykernel" in sys.modules else sys.stderr  # JupyterLab paints stderr red
+        in_kernel = type(sys.stderr).__module__.startswith("ipykernel")
+        self.stream = sys.stdout if in_kernel else sys.stderr  # JupyterLab paints stderr red
         done, quiet = sum(self.steps.values()), on_steps is not None
         self.bar = tqdm(
             desc="Training",

@@ -65,7 +65,7 @@ def test_the_releases_runs_keep_their_keys_scores_and_checkpoints(released_outpu
     pd.testing.assert_frame_equal(scores[["R1", "mAP", "mINP"]], old[["R1", "mAP", "mINP"]], atol=0.05)
     assert scores.changes.map(json.loads).tolist() == [
         *(made["rows"][label].changes for label in ("lpgat", "cminfonet", "gat", "own")),
-        {"pooling": "clamped", "agw_arithmetic": False},
+        {"pooling": "clamped", "agw_details": False, "agw_arithmetic": False},
     ]
     assert not scores.other_code.any() and len(rk.open_run(old.run[0]).epochs) == 2
 

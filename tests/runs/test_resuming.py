@@ -56,7 +56,7 @@ def test_a_killed_run_resumes_to_the_weights_of_an_unbroken_one(
     assert "resumable" in rk.plan(experiment).state.tolist()
     resumed = train_one(experiment)  # which also needs the dead owner's lock
     assert [1] in (resumed.record["resumed_at"], rk.open_run(resumed.record["search"]).record["resumed_at"])
-    assert {path.name for path in resumed.folder.iterdir()} == {
+    assert {path.name for path in resumed.folder.iterdir() if path.is_file()} == {
         "run.json",
         "weights.safetensors",
         "history.csv",

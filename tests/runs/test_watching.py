@@ -1,5 +1,6 @@
 """A run can be followed while it trains, and following it changes nothing."""
 
+import io
 import sys
 
 import pandas as pd
@@ -28,10 +29,10 @@ def test_each_epoch_is_heard_and_can_be_opened_at_once(cminfonet, outputs, capsy
 
 
 def test_the_bar_keeps_off_stderr_in_a_kernel(agw, outputs, capsys, monkeypatch):
-    monkeypatch.setitem(sys.modules, "ipykernel", sys)
+    kernels_stderr = type("OutStream", (io.StringIO,), {"__module__": "ipykernel.iostream"})()
+    monkeypatch.setattr(sys, "stderr", kernels_stderr)
     rk.train(agw)
-    printed = capsys.readouterr()
-    assert "1 of 1 done" in printed.out and not printed.err
+    assert "1 of 1 done" in capsys.readouterr().out and not kernels_stderr.getvalue()
 
 
 def test_stopping_says_how_to_resume_and_each_epoch_is_logged_once(agw, train_one):
