@@ -120,9 +120,8 @@ def fit(job: Job, device: torch.device, manner: Manner, on_step: Callable[[int],
 
     history = history_of(trainer, past["logs"])
     folder.log(history, past["epochs"], afresh=True)  # whole, whatever befell the files meanwhile
-    last_tenth = history.tail(max(1, len(history) // 10))
     record |= {"seconds": past["seconds"], "resumed_at": past["resumed_at"], "acceleration": speed_ups}
-    record["collapsed"] = len(history) > 0 and health.has_collapsed(history["spread"].iloc[0], last_tenth)
+    record["collapsed"] = health.ended_collapsed(history)
     finish(job, record, trainer.model.state_dict())
 
 

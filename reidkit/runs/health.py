@@ -78,3 +78,15 @@ def has_collapsed(first_spread: float, steps: pd.DataFrame) -> bool:
     """True when, over these steps, the features have shrunk together and do not tell people apart."""
     spread, separation = steps[["spread", "separation"]].mean()
     return bool(spread < NO_SPREAD or (spread < SHRUNK * first_spread and separation < UNSEPARATED))
+
+
+def ended_collapsed(history: pd.DataFrame) -> bool:
+    """True if it is collapsed over the last tenth of the steps, or was in any epoch and never regained its spread.
+
+    Such a run goes on to tell its training people apart, and still scores little better than an untrained network.
+    """
+    if history.empty:
+        return False
+    first, last = history["spread"].iloc[0], history.tail(max(1, len(history) // 10))
+    ever = any(has_collapsed(first, steps) for _, steps in history.groupby("epoch"))
+    return has_collapsed(first, last) or bool(ever and last["spread"].mean() < SHRUNK * first)

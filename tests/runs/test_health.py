@@ -1,9 +1,11 @@
 import gc
 
+import pandas as pd
 import pytest
 import torch
 
 import reidkit as rk
+from reidkit.runs.health import ended_collapsed
 
 
 class Exploding(torch.nn.Module):
@@ -93,3 +95,13 @@ def test_collapse_is_announced_once_in_the_epoch_that_shows_it(agw, train_one, c
     printed = capsys.readouterr().err
     assert [epoch["collapsed"] for epoch in heard] == [True, True]
     assert printed.count("the features have collapsed") == 1 and "it, epoch 1/2" in printed
+
+
+def test_a_real_collapse_stays_flagged_unless_the_spread_comes_back():
+    """The first step and the epochs' means of CMInfoNet's demo on ward-ir, at rate 0.1 with four people a batch."""
+    spread = [17.83, 9.57, 3.12, 2.02, 1.55, 1.45, 1.57, 1.88, 1.84, 1.96, 1.96]
+    separation = [1.05, 1.13, 1.16, 1.16, 1.15, 1.18, 1.26, 1.27, 1.42, 1.48, 1.56]
+    history = pd.DataFrame({"epoch": [0, *range(10)], "spread": spread, "separation": separation})
+    assert ended_collapsed(history)
+    assert not ended_collapsed(history.assign(spread=[*spread[:-1], 9]))
+    assert not ended_collapsed(history.assign(separation=1.5))

@@ -60,6 +60,8 @@ def test_the_releases_runs_keep_their_keys_scores_and_checkpoints(released_outpu
     old, made = pd.read_csv(released_outputs / "scores.csv"), cell(ROWS)
     plan = rk.plan(made["rows"]).query("kind == 'run'")
     assert plan.state.tolist() == ["done"] * 4 + ["missing"] and plan.run.tolist()[:4] == old.run.tolist()[:4]
+    as_released = made["agw"].vary(agw_arithmetic=False, pooling="clamped", agw_details=False)
+    assert rk.plan(as_released).run.tolist() == old.run.tolist()[4:]
 
     scores = rk.evaluate([rk.open_run(key) for key in old.run], "all-single", data=made["data"])
     pd.testing.assert_frame_equal(scores[["R1", "mAP", "mINP"]], old[["R1", "mAP", "mINP"]], atol=0.05)
