@@ -1,15 +1,16 @@
 """Training speed of reidkit and of the baseline, data included. Each side has its own process, and they take turns."""
 
+import multiprocessing
 import os
 import time
 import warnings
 from collections.abc import Iterator
-from contextlib import closing
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import closing, suppress
 from dataclasses import replace
 from functools import partial
 from statistics import median
 
-import loky
 import numpy as np
 import psutil
 import torch
@@ -89,7 +90,8 @@ def turn(steps: int) -> tuple[float, int]:
 
 class Side:
     def __init__(self) -> None:
-        self.pool = loky.ProcessPoolExecutor(1, initializer=follow_parent, initargs=(os.getpid(),))
+        # Not loky's pool, which replaces a worker whose memory has grown, as this one's does between turns.
+        self.pool = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), follow_parent, (os.getpid(),))
         self.process, self.peak_host, self.peak_gpu = psutil.Process(self.pool.submit(os.getpid).result()), 0, 0
         self.found: dict = {}
         self.speeds: list[float] = []
@@ -122,7 +124,9 @@ class Side:
         return spread("images/s", self.speeds) | {"peak GB": (self.peak_gpu or self.peak_host) / 1e9} | self.found
 
     def close(self) -> None:
-        self.pool.shutdown(kill_workers=True)
+        with suppress(psutil.Error):
+            self.process.kill()
+        self.pool.shutdown()
 
 
 def spread(name: str, values: list[float]) -> dict:
