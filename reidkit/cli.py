@@ -80,11 +80,8 @@ def import_checkpoint(options: Namespace) -> None:
     """Make a run of a file that the authors' code for AGW, CAJ, DEEN, DNS or PMT saved."""
     name, _, path = (options.data, "", "") if Path(options.data).is_file() else options.data.partition("=")
     data = rk.load_data(name, path or None)
-    if options.split is None and len(data.splits) > 1:
-        raise ReidkitError(f"Say with --split which of the {len(data.splits)} splits of {name} it was trained on.")
-    data = data if options.split is None else data.with_split(options.split)
-    run = rk.import_checkpoint(options.file, options.method, data)
-    print(f"Imported as run {run.key}: {options.method}, trained on {run.record['data']}, split {data.split}.")
+    run = rk.import_checkpoint(options.file, options.method, data, options.split)
+    print(f"Imported as run {run.key}: {options.method}, trained on {run.record['data']}, split {run.record['split']}.")
 
 
 def export(options: Namespace) -> None:

@@ -1,23 +1,16 @@
 """Taking a job from its last checkpoint to a finished run folder."""
 
-import inspect
-import platform
 import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import UTC, datetime
-from importlib.metadata import version
 from typing import Any
 
-import numpy as np
 import pandas as pd
 import torch
 
-from reidkit import __version__, data
+from reidkit import data
 from reidkit.errors import ReidkitError, reason
-from reidkit.experiment import Testing
-from reidkit.experiment.variant import GENERAL, values_of
 from reidkit.files import write_text
 from reidkit.models.weights import pretrained_weights, read_safetensors
 from reidkit.presets.gate_search import trainer_class
@@ -28,10 +21,9 @@ from reidkit.runs.fine_tuning import inherited
 from reidkit.runs.key import Job, initial_weights
 from reidkit.runs.leaks import refuse_leaks
 from reidkit.runs.monitoring import measurements
-from reidkit.runs.rebuilding import with_weights
+from reidkit.runs.recording import finish, record_of
 from reidkit.runs.rows import store_label
 from reidkit.runs.run import Run
-from reidkit.runs.witness import embedding_witness
 from reidkit.training.cards import require_gpu
 from reidkit.training.device import PixelSource, choose_precision, default_device, hardware, training_on
 from reidkit.training.loop import Trainer
@@ -125,15 +117,6 @@ def fit(job: Job, device: torch.device, manner: Manner, on_step: Callable[[int],
     finish(job, record, trainer.model.state_dict())
 
 
-def finish(job: Job, record: dict[str, Any], weights: dict[str, torch.Tensor]) -> None:
-    """Stores the weights, with what a network built afresh from them makes of a made-up picture."""
-    of_network = {name.removeprefix("network."): v.cpu() for name, v in weights.items() if name.startswith("network.")}
-    network = with_weights(job.experiment.network, job.experiment.modules, record, of_network)
-    witness = embedding_witness(network, job.experiment.recipe.image_size)
-    finished = datetime.now(UTC).isoformat(timespec="seconds")
-    job.folder.finish(record | {"embedding_witness": witness, "finished": finished}, weights)
-
-
 def checkpoint_due(seconds_since_last: float, last_cost: float) -> bool:
     return last_cost <= QUICK_SAVE_SECONDS or last_cost <= SAVE_SHARE * seconds_since_last
 
@@ -167,47 +150,3 @@ def history_of(trainer: Trainer, logs: list[torch.Tensor], first_epoch: int = 0)
     rates = [trainer.rate(trainer.clock_at(number)) for number in numbers]
     schedule = {"step": numbers + 1, "epoch": numbers // trainer.steps_per_epoch, "rate": rates}
     return pd.concat([pd.DataFrame(schedule), values], axis=1)
-
-
-def record_of(job: Job) -> dict[str, Any]:
-    """What is known before training."""
-    experiment, dataset = job.experiment, job.experiment.data
-    usual = experiment.preset[GENERAL]["options"] if experiment.preset else {}
-    testing = {name: usual[name] for name in Testing.model_fields if name in usual}
-    as_tested = experiment.vary(**testing)
-    libraries = {name: version(name) for name in ("torch", "torchvision", "numpy", "pillow")}
-    return {
-        "key": job.key,
-        "kind": job.kind,
-        "method": experiment.method,
-        "scale": experiment.scale,
-        "data": dataset.label,
-        "split": dataset.split,
-        "population": dataset.population,
-        "training_people": job.people,
-        "modalities": ["infrared" if infrared else "visible" for infrared in np.unique(dataset.train.infrared)],
-        "simulated_infrared": dataset.train.simulated,
-        "settings_key": job.settings_key,
-        "settings": job.settings,
-        "values": values_of(as_tested.description),
-        "changes": as_tested.changes,
-        "switches": as_tested.switches,
-        "testing": testing,
-        "code": job.code_digests,
-        "held": job.held,
-        "family": job.family,
-        "generation": job.generation,
-        "experiment": job.repeats,
-        "network_module": getattr(experiment.network.maker, "__module__", "")
-        * inspect.isclass(experiment.network.maker),
-        "module_homes": {
-            n: i.module.maker.__module__ * inspect.isclass(i.module.maker) for n, i in experiment.modules.items()
-        },
-        "search": job.search and job.search.key,
-        "ancestors": experiment.parent.lineage if experiment.parent else [],
-        "steps": job.steps,
-        "versions": {"reidkit": __version__, "python": platform.python_version()} | libraries,
-        "imported": False,
-        "collapsed": False,
-        "finished": None,
-    }

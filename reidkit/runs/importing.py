@@ -18,9 +18,9 @@ from reidkit.data import Dataset, picture_digests
 from reidkit.errors import ReidkitError, unknown
 from reidkit.files import digest_of, ignore_in_git
 from reidkit.models.released import LAYOUTS, is_unused, released_names
-from reidkit.runs.fit import finish, record_of
 from reidkit.runs.formats import KEY_LENGTH
 from reidkit.runs.key import Job
+from reidkit.runs.recording import finish, record_of
 from reidkit.runs.run import Run
 from reidkit.runs.store import runs_folder
 from reidkit.runs.witness import CPU
@@ -92,15 +92,16 @@ def people_of(tensors: Mapping[str, Tensor], data: Dataset, path: Path) -> int:
     if (trial := re.search(r"trial_?(\d+)", path.name)) and len(data.splits) > 1 and int(trial[1]) != data.split:
         raise ReidkitError(
             f"{path.name} is named for split {trial[1]}, and has seen test people of split {data.split}. "
-            f"Pass data.with_split({trial[1]})."
+            f"Import it as split {trial[1]}."
         )
     return found
 
 
-def import_checkpoint(path: str | Path, method: str, data: Dataset) -> Run:
+def import_checkpoint(path: str | Path, method: str, data: Dataset, split: int | None = None) -> Run:
     """The authors' file as a finished run of the preset `method` at paper scale. `data` is what it was trained on.
 
     Without that set, pass its generated stand-in. The run can then search and be scored on other sets.
+    A set of several splits needs `split`, since one split's training people are another's test people.
     """
     if method not in LAYOUTS:
         raise unknown("method to import", method, LAYOUTS)
@@ -108,6 +109,11 @@ def import_checkpoint(path: str | Path, method: str, data: Dataset) -> Run:
         raise ReidkitError(
             f"Expected the set from rk.load_data that the checkpoint was trained on. Found {data!r:.80}."
         )
+    if split is None and len(data.splits) > 1:
+        raise ReidkitError(
+            f"Say with split=N, or --split N, which of the {len(data.splits)} splits of {data.name} it was trained on."
+        )
+    data = data if split is None else data.with_split(split)
     preset = presets.named(method)(replace(data, generated=False), "paper")
     experiment, path = replace(preset, data=data, splits=(data.split,)), Path(path).expanduser()
     tensors, checkpoint = read_checkpoint(path)

@@ -88,13 +88,16 @@ def test_it_is_scored_with_the_methods_testing_marked_and_stands_for_no_training
 
 
 def test_it_is_never_scored_on_people_that_it_has_seen(file_for, regdb):
-    run = rk.import_checkpoint(file_for(len(regdb.train.people)), "caj", regdb.with_split(2))
+    file = file_for(len(regdb.train.people))
+    with pytest.raises(rk.ReidkitError, match="splits of regdb it was trained on"):
+        rk.import_checkpoint(file, "caj", regdb)
+    run = rk.import_checkpoint(file, "caj", regdb, split=2)
     assert rk.evaluate(run).train_split.tolist() == [2, 2]
     for seen in (regdb, regdb.with_split(2).held_out()):
         with pytest.raises(rk.ReidkitError, match="inflated"):
             rk.evaluate(rk.open_run(run.key), data=seen)
-    with pytest.raises(rk.ReidkitError, match=r"with_split\(3\)"):
-        rk.import_checkpoint(file_for(len(regdb.train.people), "regdb_trial_3_best.t"), "caj", regdb)
+    with pytest.raises(rk.ReidkitError, match="as split 3"):
+        rk.import_checkpoint(file_for(len(regdb.train.people), "regdb_trial_3_best.t"), "caj", regdb, split=1)
 
 
 def test_only_generated_people_may_stand_in_for_its_training_set(file_for, smoke_sysu, regdb):
