@@ -10,6 +10,10 @@ import pytest
 
 PATIENCE = 300  # seconds for any one step, since the machine may be busy
 QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
+KERNEL_READY = """() => {
+    const kernel = window.jupyterapp?.shell.currentWidget?.sessionContext?.session?.kernel;
+    return kernel?.connectionStatus === "connected" && kernel.status === "idle";
+}"""
 SETTINGS = {
     "@jupyterlab/apputils-extension/notification": {"fetchNews": "false", "checkForUpdates": False},
     "@jupyterlab/notebook-extension/tracker": {"windowingMode": "none"},  # or cells off the screen are not drawn
@@ -27,6 +31,11 @@ def page():
         page.set_default_timeout(PATIENCE * 1000)
         yield page
         browser.close()
+
+
+@pytest.fixture
+def wait_for_kernel(page):
+    return lambda: page.wait_for_function(KERNEL_READY)
 
 
 @pytest.fixture

@@ -6,10 +6,6 @@ import nbformat
 import pandas as pd
 
 NOTEBOOK = Path(__file__).parents[2] / "notebooks/lpgat/sec3_c3l.ipynb"
-KERNEL_READY = """() => {
-    const kernel = window.jupyterapp?.shell.currentWidget?.sessionContext?.session?.kernel;
-    return kernel?.connectionStatus === "connected" && kernel.status === "idle";
-}"""
 RUN_ALL = "() => void window.jupyterapp.commands.execute('notebook:run-all-cells').finally(() => window.ran = true)"
 DRAWN = "image => image.complete && image.naturalWidth > 0"
 PIXELS = """image => {
@@ -19,14 +15,14 @@ PIXELS = """image => {
 }"""
 
 
-def test_moving_a_slider_redraws_the_figure(page, lab, tmp_path):
+def test_moving_a_slider_redraws_the_figure(page, lab, wait_for_kernel, tmp_path):
     notebook = nbformat.read(NOTEBOOK, as_version=4)
     (parameters,) = (cell for cell in notebook.cells if "parameters" in cell.metadata.get("tags", []))
     parameters.source += '\nscale = "smoke"'
     nbformat.write(notebook, tmp_path / NOTEBOOK.name)
 
     lab(NOTEBOOK.name)
-    page.wait_for_function(KERNEL_READY)
+    wait_for_kernel()
     page.evaluate(RUN_ALL)
     page.wait_for_function("() => window.ran")
     assert page.locator("[data-mime-type='application/vnd.jupyter.error']").all_inner_texts() == []
@@ -56,7 +52,7 @@ RUN = """async ([first, numbers]) => {
 }"""
 
 
-def test_editing_the_first_cell_and_skipping_the_setup_cell(page, lab, tmp_path, outputs):
+def test_editing_the_first_cell_and_skipping_the_setup_cell(page, lab, wait_for_kernel, tmp_path, outputs):
     notebook = nbformat.read(NOTEBOOK.with_name("table1_sysu.ipynb"), as_version=4)
     nbformat.write(notebook, tmp_path / "table1_sysu.ipynb")
     code = [cell.source for cell in notebook.cells if cell.cell_type == "code"]
@@ -66,7 +62,7 @@ def test_editing_the_first_cell_and_skipping_the_setup_cell(page, lab, tmp_path,
     smoke = code[0].replace('"demo"', '"smoke"')
 
     lab("table1_sysu.ipynb")
-    page.wait_for_function(KERNEL_READY)
+    wait_for_kernel()
     mistyped = page.evaluate(RUN, [smoke.replace("data = []", "dta = []"), [0, 1]])
     assert "Did you mean 'data'" in mistyped and len(mistyped.splitlines()) == 1
     page.evaluate(RUN, [code[0], [0, 1]])
