@@ -1,6 +1,7 @@
 """`make publish`: puts the tour and the lessons, executed on generated people, where a visitor can read them.
 
-The papers' tables and the README's figures are brought up to date too, where there is a current result for them.
+The papers' tables, the README's figures and the reports on `ward-ir` are brought up to date too, where there is a
+current result for them.
 """
 
 import os
@@ -36,7 +37,10 @@ def tour_and_lessons() -> list[str]:
     ]
 
 
-def shows_nobody(record: Record) -> bool:
+def may_be_published(record: Record) -> bool:
+    """No real person is shown. A report's tables and plots hold numbers alone, and those of real photographs count."""
+    if folder_of(record.notebook) == "report" and record.kind != "executed":
+        return record.data == "ward-ir"
     return all(label == "made-up" or label.startswith("generated-") for label in record.data.split("+"))
 
 
@@ -84,13 +88,14 @@ def contents(names: list[str], titles: dict[str, str], scale: str) -> str:
 
 def gather(names: list[str], scale: str, project: Path, outputs: Path) -> dict[str, bytes]:
     """Each file to write, by its path under outputs/published."""
-    current = [record for record in results(outputs)[0] if record.scale == scale and shows_nobody(record)]
+    current = [record for record in results(outputs)[0] if record.scale == scale and may_be_published(record)]
     readme, files, titles = (project / "README.md").read_text(encoding="utf-8"), {}, {}
     places = {outputs: "outputs", cache_folder(): "cache", Path(tempfile.gettempdir()): "temporary", project: "."}
     places |= {Path(sys.prefix): "environment", Path.home(): "~"}
     for record in current:
         name = record.stem.split("/", 3)[3]
         is_papers_table = folder_of(name) in PAPERS and "/table" in name and record.kind == "tables"
+        is_wanted = is_papers_table or folder_of(name) == "report"
         for path in record.files(outputs):
             target = f"{record.kind.replace('executed', 'notebooks')}/{name}{path.suffix}"
             if name in names and path.suffix == ".ipynb":
@@ -98,7 +103,7 @@ def gather(names: list[str], scale: str, project: Path, outputs: Path) -> dict[s
                 for place in sorted(places, key=lambda place: -len(str(place))):
                     text = re.sub(rf"(?<![\w/+]){re.escape(str(place))}(?!\w)", places[place], text)
                 files[target] = text.encode()
-            elif (is_papers_table and path.suffix in (".md", ".csv")) or f"published/{target}" in readme:
+            elif (is_wanted and path.suffix in (".md", ".csv", ".png")) or f"published/{target}" in readme:
                 files[target] = path.read_bytes()
     if missing := [name for name in names if name not in titles]:
         sys.exit(f"Nothing was published: {', '.join(missing)} did not run on generated people.")
