@@ -259,3 +259,8 @@ def test_changes_are_data_and_miss_nothing(lpgat, cminfonet):
     }
     changes = {"saliency": False, "main": "single", "similarity": "js", "flip_test": True}
     assert cminfonet.vary(**changes).changes == changes
+
+
+def test_agw_has_its_authors_arithmetic_except_in_the_demo_which_it_would_collapse():
+    sysu = rk.data.outline("sysu")
+    assert [rk.presets.agw(sysu, scale).settings["agw_arithmetic"] for scale in ("paper", "demo")] == [True, False]
