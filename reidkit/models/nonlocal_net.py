@@ -5,6 +5,7 @@ from copy import deepcopy
 from typing import Literal
 
 import torch
+from pydantic import PositiveFloat
 from torch import Tensor, nn
 from torch.nn import functional as F
 
@@ -57,6 +58,8 @@ class NonLocalNet(nn.Module):
     "last" (O₄). The consensus module needs a partner of the same identity, so it runs in training only, as a second
     path to the classifier, with the map "consensus". `test_consensus` gives each test image itself as its partner.
     `agw_details` follows AGW's code in drawing the neck's first scales, and in decaying the blocks' idle biases.
+    `pooled_scale` multiplies the pooled vectors that the losses get, and so every distance in Eq. 10 and 11. The
+    logits and the embedding do not depend on it.
     """
 
     searched_option = "saliency"  # the gates are learnt in a first stage
@@ -77,6 +80,7 @@ class NonLocalNet(nn.Module):
         *,
         pooling: Pooling = "clamped",
         agw_details: bool = False,
+        pooled_scale: PositiveFloat = 1.0,
     ) -> None:
         super().__init__()
         if test_consensus and not consensus:
@@ -98,7 +102,8 @@ class NonLocalNet(nn.Module):
             nn.init.normal_(self.neck.weight, 1.0, 0.01)
         # Optional parts come last, so that ablations start from the same weights.
         self.gates = SaliencyGates(stage_sizes(image_size, last_stride)) if saliency else None
-        self.consensus, self.test_consensus, self.pooling = consensus, test_consensus, pooling
+        self.consensus, self.test_consensus = consensus, test_consensus
+        self.pooling, self.pooled_scale = pooling, pooled_scale
         if consensus:
             self.backbone["consensus"] = Consensus(channels[-1], main, auxiliary)
             self.calibrated_neck = neck(channels[-1])
@@ -132,4 +137,5 @@ class NonLocalNet(nn.Module):
             paths = [self.neck(pooled)] + ([] if calibrated is None else [self.calibrated_neck(calibrated)])
             embedding = F.normalize(paths[0 if self.training else -1], dim=1)
             logits = self.classify(torch.stack(paths, 1))
-        return Features(embedding, logits, pooled=pooled, calibrated=calibrated, maps=taps)
+        calibrated = None if calibrated is None else self.pooled_scale * calibrated
+        return Features(embedding, logits, pooled=self.pooled_scale * pooled, calibrated=calibrated, maps=taps)

@@ -166,6 +166,16 @@ def test_training_pairs_slots_in_both_directions_and_classifies_both_paths(forms
         assert not neck.bias.requires_grad
 
 
+@pytest.mark.parametrize("training", [False, True])
+def test_pooled_scale_multiplies_what_the_losses_measure_and_nothing_else(training):
+    plain, scaled = (network(test_consensus=True, pooled_scale=scale).train(training) for scale in (1, 0.25))
+    scaled.load_state_dict(plain.state_dict())
+    batch = images()
+    before, after = plain(*batch), scaled(*batch)
+    assert after.pooled.equal(before.pooled / 4) and after.calibrated.equal(before.calibrated / 4)
+    assert after.embedding.equal(before.embedding) and after.logits.equal(before.logits)
+
+
 @pytest.mark.parametrize("test_consensus", [False, True])
 def test_an_embedding_is_the_same_alone_or_in_any_batch(test_consensus):
     net, (visible, infrared) = network(test_consensus=test_consensus).eval(), images()

@@ -264,3 +264,10 @@ def test_changes_are_data_and_miss_nothing(lpgat, cminfonet):
 def test_agw_has_its_authors_arithmetic_except_in_the_demo_which_it_would_collapse():
     sysu = rk.data.outline("sysu")
     assert [rk.presets.agw(sysu, scale).settings["agw_arithmetic"] for scale in ("paper", "demo")] == [True, False]
+
+
+def test_pooled_scale_reaches_cminfonets_search_and_must_be_positive():
+    demo = rk.presets.cminfonet(rk.data.outline("sysu"), "demo")
+    assert demo.vary(pooled_scale=0.35).search_stage().settings["pooled_scale"] == 0.35
+    with pytest.raises(rk.ReidkitError, match="pooled_scale"):
+        demo.vary(pooled_scale=0)
