@@ -137,5 +137,7 @@ class NonLocalNet(nn.Module):
             paths = [self.neck(pooled)] + ([] if calibrated is None else [self.calibrated_neck(calibrated)])
             embedding = F.normalize(paths[0 if self.training else -1], dim=1)
             logits = self.classify(torch.stack(paths, 1))
-        calibrated = None if calibrated is None else self.pooled_scale * calibrated
-        return Features(embedding, logits, pooled=self.pooled_scale * pooled, calibrated=calibrated, maps=taps)
+        if self.pooled_scale != 1:
+            pooled = self.pooled_scale * pooled
+            calibrated = None if calibrated is None else self.pooled_scale * calibrated
+        return Features(embedding, logits, pooled=pooled, calibrated=calibrated, maps=taps)
