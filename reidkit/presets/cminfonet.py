@@ -9,11 +9,14 @@ from reidkit.experiment.recipe import SearchSchedule
 from reidkit.models import NonLocalNet
 from reidkit.presets.scales import SHORT_WARMUP, SMALL_RESNET, Scaled, method, scaled
 
-# As many images as the paper's. With its four people a step, 200 steps are too noisy, and seeds end far apart.
+# As many images as the paper's. With its four people a step, a short run is too noisy, and seeds end far apart.
 DEMO_BATCH = {"people_per_batch": 8, "images_per_person": 2}
+# On whole vectors, WRQ's first gradient dwarfs the identity loss's, which scatters the seeds too. Shorter vectors are
+# steadier but learn more slowly, so they need the longer run.
+DEMO_PACE = {"pooled_scale": 0.35, "steps_per_epoch": 40}
 SHORT: Scaled = {
     "smoke": {"search_epochs": 1, "gate_rate": 0.01},
-    "demo": {"search_epochs": 2, "gate_rate": 0.01, "steps_per_epoch": 20} | DEMO_BATCH,
+    "demo": {"search_epochs": 1, "gate_rate": 0.01} | DEMO_BATCH | DEMO_PACE,
 }
 
 

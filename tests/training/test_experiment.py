@@ -268,6 +268,12 @@ def test_agw_has_its_authors_arithmetic_except_in_the_demo_which_it_would_collap
 
 def test_pooled_scale_reaches_cminfonets_search_and_must_be_positive():
     demo = rk.presets.cminfonet(rk.data.outline("sysu"), "demo")
-    assert demo.vary(pooled_scale=0.35).search_stage().settings["pooled_scale"] == 0.35
+    assert demo.vary(pooled_scale=0.6).search_stage().settings["pooled_scale"] == 0.6
     with pytest.raises(rk.ReidkitError, match="pooled_scale"):
         demo.vary(pooled_scale=0)
+
+
+def test_cminfonets_distances_are_shortened_in_the_demo_alone():
+    sysu = rk.data.outline("sysu")
+    scales = [rk.presets.cminfonet(sysu, scale).settings["pooled_scale"] for scale in ("smoke", "demo", "paper")]
+    assert scales == [1, 0.35, 1]
