@@ -10,6 +10,7 @@ from safetensors.torch import save_file
 
 import reidkit as rk
 from reidkit.runs.fingerprint import fingerprint
+from reidkit.runs.fingerprint.libraries import library
 
 LOSS = """
 MARGIN = 0.3
@@ -39,6 +40,19 @@ class Checked(pydantic.BaseModel):
 def gap(features):
     return features.embedding.mean() * Knobs().k * Mode.SOFT.value * Lists().sizes[1] * Checked().share
 """
+LOCAL_DECORATOR = """
+def make(k):
+    def scaled(loss):
+        return lambda features: k * loss(features)
+
+    @scaled
+    def loss(features):
+        return features.embedding.mean()
+
+    return loss
+
+gap = make(1)
+"""
 MODULE = """
 import dataclasses
 
@@ -52,6 +66,10 @@ class Base(torch.nn.Module):
     @property
     def knobs(self):
         return Knobs()
+
+    @knobs.setter
+    def knobs(self, knobs):
+        self.power = knobs.power + 1
 
     @staticmethod
     @torch.no_grad()
@@ -84,6 +102,8 @@ def key_with(cell, lpgat, key_of):
         (MODULE, "SCALE = 1.0", "SCALE = 2.0"),
         (MODULE, "0.5", "0.6"),
         (MODULE, "randn", "zeros"),
+        (MODULE, "power + 1", "power + 2"),
+        (LOCAL_DECORATOR, "make(1)", "make(2)"),
         (SETTINGS, "k: int = 1", "k: int = 3"),
         (SETTINGS, "SOFT = 2", "SOFT = 4"),
         (SETTINGS, "[5, 6]", "[5, 7]"),
@@ -106,6 +126,22 @@ def test_editing_a_loss_a_helper_or_a_constant_changes_the_key(source, old, new,
 def test_comments_docstrings_annotations_and_layout_change_nothing(key_with):
     edited = LOSS.replace("def gap(features):", '# Mine.\n\ndef gap(\n    features: rk.Features,\n):\n    """Doc."""')
     assert key_with(LOSS) == key_with("UNRELATED = 1\n" + edited.replace("0.3", ".30  # tuned"))
+
+
+def test_a_library_installed_in_any_folder_counts_by_its_version_and_own_code_beside_it_does_not(tmp_path, monkeypatch):
+    files = {
+        "targeted/__init__.py": "",
+        "beside_it.py": "",
+        "targeted-1.5.dist-info/METADATA": "Name: targeted\nVersion: 1.5\n",
+        "targeted-1.5.dist-info/RECORD": "targeted/__init__.py,,\n",
+        "beside_it.egg-info/SOURCES.txt": "beside_it.py\n",  # as an editable install leaves
+    }
+    for name, text in files.items():
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text(text)
+    monkeypatch.syspath_prepend(tmp_path)
+    found = [library(importlib.import_module(name).__name__) for name in ("targeted", "beside_it")]
+    assert found == ["targeted 1.5", None]
 
 
 def test_a_constant_changed_in_a_later_cell_retrains_that_run_but_not_the_baseline(cell, lpgat, outputs):

@@ -3,7 +3,7 @@
 import sys
 import sysconfig
 from functools import cache
-from importlib.metadata import packages_distributions, version
+from importlib.metadata import distributions, packages_distributions, version
 from pathlib import Path
 
 STANDARD_LIBRARY = Path(sysconfig.get_path("stdlib")).resolve()
@@ -22,6 +22,15 @@ def library(module_name: str) -> str | None:
         return top
     if top in UNVERSIONED:
         return top
-    if file and {"site-packages", "dist-packages"} & set(Path(file).parts):
+    if file and is_installed(Path(file)):
         return " ".join([top, *sorted(map(version, set(packages_distributions().get(top, []))))])
     return None
+
+
+def is_installed(file: Path) -> bool:
+    """Whether a top-level module was put there by an installer. The folder of `pip install --target` has any name."""
+    if {"site-packages", "dist-packages"} & set(file.parts):
+        return True
+    folder = file.parents[file.name == "__init__.py"]
+    installed = [found for found in distributions(path=[str(folder)]) if found.read_text("RECORD")]
+    return any(folder / listed == file for found in installed for listed in found.files or ())

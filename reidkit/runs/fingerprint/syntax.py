@@ -20,6 +20,7 @@ class Syntax:
     global_names: frozenset[str]
     chains: tuple[tuple[str, ...], ...]  # every name that it reads, with the attributes that follow: ("F", "relu")
     imports: tuple[ast.Import | ast.ImportFrom, ...]
+    decorator_names: frozenset[str] = frozenset()  # not always global: `size` in `@size.setter` is the class's
 
 
 received: dict[CodeType, Syntax] = {}  # in a worker: what its parent found for the functions that it sent
@@ -121,10 +122,11 @@ def syntax_of(filename: str, code: CodeType) -> Syntax:
         return Syntax(
             repr(behaviour(code)), frozenset(names), tuple((n,) for n in sorted({*names, *code.co_freevars})), ()
         )
-    names |= {chain[0] for node in nodes for part in getattr(node, "decorator_list", []) for chain in chains(part)}
+    decorators = [part for node in nodes for part in getattr(node, "decorator_list", [])]
     return Syntax(
         text="\n".join(map(ast.unparse, nodes)),
         global_names=frozenset(names),
         chains=tuple(sorted({chain for node in nodes for chain in chains(node)})),
         imports=tuple(n for node in nodes for n in ast.walk(node) if isinstance(n, ast.Import | ast.ImportFrom)),
+        decorator_names=frozenset(chain[0] for part in decorators for chain in chains(part)),
     )

@@ -177,7 +177,8 @@ class Walk:
         code, module = function.__code__, function.__globals__.get("__name__") or "__main__"
         syntax = self.syntaxes[code] = received.get(code) or syntax_of(code.co_filename, code)
         self.sources[f"{module}.{code.co_qualname}"] = syntax.text
-        scope = {name: function.__globals__[name] for name in syntax.global_names & function.__globals__.keys()}
+        names = syntax.global_names | syntax.decorator_names
+        scope = {name: function.__globals__[name] for name in names & function.__globals__.keys()}
         scope |= {
             name: cell.cell_contents for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True)
         }
