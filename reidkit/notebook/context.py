@@ -15,7 +15,7 @@ from reidkit.config import Scale, outputs_folder
 from reidkit.data import Dataset, load_data, location, outline
 from reidkit.errors import ReidkitError
 from reidkit.files import digest_of, ignore_in_git, write_text
-from reidkit.notebook.book import without_quoted_rows, write_index
+from reidkit.notebook.book.index import without_quoted_rows, write_index
 from reidkit.notebook.document import BATCH, find
 from reidkit.notebook.filing import Record, filing
 from reidkit.notebook.session import Session

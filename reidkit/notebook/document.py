@@ -1,6 +1,7 @@
 """A notebook's file: what it declares and mentions, and how a running notebook finds it."""
 
 import ast
+import json
 import os
 import re
 from collections.abc import Iterator, Mapping
@@ -8,9 +9,9 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
-import nbformat
 import psutil
 from IPython.core.inputtransformer2 import TransformerManager
 
@@ -55,7 +56,7 @@ def declared(source: str) -> dict[str, Any]:
     )
 
 
-def tags_of(cell: nbformat.NotebookNode) -> set[str]:
+def tags_of(cell: Any) -> set[str]:
     return set(cell.metadata.get("tags", []))
 
 
@@ -65,10 +66,12 @@ class Document:
     unattended: bool = False  # a command is executing this very file, so that nobody can have edited a cell
 
     @cached_property
-    def cells(self) -> list[nbformat.NotebookNode]:
+    def cells(self) -> list[SimpleNamespace]:
+        """Not read by nbformat, whose import would cost every kernel seconds."""
         try:
-            return nbformat.v4.reads(self.path.read_text(encoding="utf-8")).cells  # validating takes far longer
-        except (OSError, ValueError, AttributeError, TypeError) as error:
+            cells = json.loads(self.path.read_bytes())["cells"]
+            return [SimpleNamespace(**cell | {"source": "".join(cell["source"])}) for cell in cells]
+        except (OSError, ValueError, KeyError, TypeError) as error:
             raise ReidkitError(f"Cannot read {self.path} as a notebook: {error!s:.100}") from error
 
     @property

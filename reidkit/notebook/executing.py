@@ -16,7 +16,7 @@ from papermill.exceptions import PapermillExecutionError
 from reidkit.config import outputs_folder
 from reidkit.errors import ReidkitError, reason
 from reidkit.files import write_text
-from reidkit.notebook.book import page_of
+from reidkit.notebook.book.pages import page_of
 from reidkit.notebook.collecting import PLUMBING, Collected, prepared
 from reidkit.notebook.document import INJECTED, tags_of
 from reidkit.notebook.filing import ENDINGS, FAILED, Record, filing

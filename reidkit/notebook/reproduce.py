@@ -9,7 +9,8 @@ from typing import Any
 
 from reidkit.config import outputs_folder
 from reidkit.errors import ReidkitError, reason, unknown
-from reidkit.notebook.book import link_pages, write_index
+from reidkit.notebook.book.index import write_index
+from reidkit.notebook.book.pages import link_pages
 from reidkit.notebook.collecting import Collected, collect, defaults
 from reidkit.notebook.executing import execute_notebook, file_execution
 from reidkit.notebook.filing import Record

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import reidkit as rk
-from reidkit.notebook.book import link_pages
+from reidkit.notebook.book.pages import link_pages
 from reidkit.notebook.document import Document
 from reidkit.notebook.executing import file_execution
 from reidkit.notebook.library import select

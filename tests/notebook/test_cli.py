@@ -29,6 +29,11 @@ def test_training_imports_without_jupyter():
     assert "torch" in loaded and not loaded & {"IPython", "ipywidgets", "papermill", "matplotlib", "submitit"}
 
 
+def test_a_kernel_does_not_import_what_only_executing_notebooks_needs():
+    loaded = modules_after("import reidkit as rk\nrk.Notebook")
+    assert "reidkit.notebook.context" in loaded and not loaded & {"nbformat", "nbconvert", "papermill"}
+
+
 def test_init_never_overwrites(reidkit, tmp_path):
     assert reidkit("init", tmp_path)[0] == 0
     edited, lost = tmp_path / "notebooks/start/tour.ipynb", tmp_path / "notebooks/lpgat/fig4_beta.ipynb"

@@ -9,7 +9,7 @@ import papermill
 import pytest
 
 import reidkit as rk
-from reidkit.notebook.book import page_of
+from reidkit.notebook.book.pages import page_of
 from reidkit.notebook.collecting import defaults
 from reidkit.notebook.document import Document
 from reidkit.notebook.filing import Record

@@ -10,7 +10,7 @@ from safetensors.torch import save_file
 
 import reidkit as rk
 from reidkit.runs.fingerprint import fingerprint
-from reidkit.runs.fingerprint.libraries import library
+from reidkit.runs.fingerprint.libraries import library, with_version
 
 LOSS = """
 MARGIN = 0.3
@@ -140,7 +140,7 @@ def test_a_library_installed_in_any_folder_counts_by_its_version_and_own_code_be
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).write_text(text)
     monkeypatch.syspath_prepend(tmp_path)
-    found = [library(importlib.import_module(name).__name__) for name in ("targeted", "beside_it")]
+    found = [with_version(library(importlib.import_module(name).__name__)) for name in ("targeted", "beside_it")]
     assert found == ["targeted 1.5", None]
 
 

@@ -11,6 +11,9 @@ from pathlib import Path
 import pytest
 
 import reidkit as rk
+from reidkit.runs.fingerprint import libraries
+from reidkit.runs.fingerprint.values import Walk
+from reidkit.runs.stored_scores import scoring_code
 
 TOOL = Path(__file__).with_name("pin.py")
 pin = runpy.run_path(str(TOOL))
@@ -29,6 +32,21 @@ def test_keys_and_results_are_the_pinned_ones(name, experiments):
     assert pin["differences"](PINNED[name]["witness"], pin["witness_of"](experiments[name])) == [], (
         "runs would go stale"
     )
+
+
+def test_no_key_of_a_preset_follows_the_version_of_a_library(experiments, monkeypatch, request):
+    monkeypatch.setattr(libraries, "version", lambda _: "99")
+    libraries.with_version.cache_clear()
+    request.addfinalizer(libraries.with_version.cache_clear)
+    assert {name: pin["key_of"](experiments[name]) for name in PINNED} == {n: p["key"] for n, p in PINNED.items()}
+
+
+def test_no_path_of_this_machine_is_in_the_code_of_keys_and_scores(experiments, monkeypatch):
+    reached, describe = [], Walk.describe
+    monkeypatch.setattr(Walk, "describe", lambda *arguments: reached.append(arguments[1]) or describe(*arguments))
+    assert all(digest() for _, digest in pin["digests"](experiments)) and scoring_code() and len(reached) > 1000
+    places = (sys.prefix, sys.base_prefix, str(Path.home()), str(TOOL.parents[2]))
+    assert not [v for v in reached if isinstance(v, str | Path) and str(v).startswith(places)]
 
 
 def test_the_pinned_results_would_show_a_small_change(experiments):

@@ -96,11 +96,11 @@ def test_scores_follow_the_scoring_code(copied, smoke_sysu, monkeypatch, change)
 def test_scores_do_not_follow_the_versions_of_libraries(monkeypatch):
     before = stored_scores.scoring_code()
     monkeypatch.setattr(libraries, "version", lambda _: "99")
-    libraries.library.cache_clear()
+    libraries.with_version.cache_clear()
     try:
         assert stored_scores.scoring_code() == before
     finally:
-        libraries.library.cache_clear()
+        libraries.with_version.cache_clear()
 
 
 @pytest.mark.parametrize("column", ["paths", "camera"])

@@ -4,7 +4,6 @@ import ast
 import dis
 import linecache
 from collections.abc import Iterator
-from copy import deepcopy
 from dataclasses import dataclass
 from functools import lru_cache
 from types import CodeType
@@ -63,8 +62,10 @@ def behaviour(code: CodeType) -> tuple[object, ...]:
 
 
 @lru_cache(maxsize=128)
-def parsed(source: str) -> ast.Module:
-    return ast.parse(source)
+def parsed(source: str) -> tuple[Definition, ...]:
+    """Every function in `source`, cut down to its essentials."""
+    nodes = [node for node in ast.walk(ast.parse(source)) if isinstance(node, Definition)]
+    return tuple(map(Essentials().visit, nodes))
 
 
 @lru_cache(maxsize=128)
@@ -88,9 +89,10 @@ def definitions(filename: str, code: CodeType) -> list[Definition]:
     found: list[Definition] = []
     try:
         on_disk = source and linecache.cache[filename][1:2] != (None,)
-        twin = next((c for c in compiled(source) if behaviour(c) == behaviour(code)), None) if on_disk else code
+        namesakes = (c for c in compiled(source) if c.co_name == code.co_name) if on_disk else [code]
+        twin = next((c for c in namesakes if c is code or behaviour(c) == behaviour(code)), None)
         if twin is not None:
-            found = [n for n in ast.walk(parsed(source)) if isinstance(n, Definition) and defines(n, twin)]
+            found = [node for node in parsed(source) if defines(node, twin)]
     except SyntaxError:
         pass
     if source and not found:
@@ -114,7 +116,7 @@ def chains(node: ast.AST) -> Iterator[tuple[str, ...]]:
 
 @lru_cache(maxsize=4096)
 def syntax_of(filename: str, code: CodeType) -> Syntax:
-    nodes = [Essentials().visit(deepcopy(node)) for node in definitions(filename, code)]
+    nodes = definitions(filename, code)
     names = {
         i.argval for c in nested(code) for i in dis.get_instructions(c) if i.opname in ("LOAD_GLOBAL", "LOAD_NAME")
     }

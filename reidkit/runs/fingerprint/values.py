@@ -19,7 +19,7 @@ from pydantic import BaseModel
 
 from reidkit.files import digest_of
 from reidkit.runs.fingerprint.inspection import field_defaults, is_generated, local_imports, refuse
-from reidkit.runs.fingerprint.libraries import library
+from reidkit.runs.fingerprint.libraries import library, with_version
 from reidkit.runs.fingerprint.revisions import counts_as
 from reidkit.runs.fingerprint.syntax import Syntax, received, syntax_of
 
@@ -97,7 +97,8 @@ class Walk:
                 names = (
                     name for name, member in vars(value).items() if name[0] != "_" and not inspect.ismodule(member)
                 )
-                return library(value.__name__) or {name: self.describe(vars(value)[name], where) for name in names}
+                home = with_version(library(value.__name__))
+                return home or {name: self.describe(vars(value)[name], where) for name in names}
             case types.FunctionType() if not library(value.__globals__.get("__name__") or "__main__"):
                 return self.function(value)
             case type() if not library(value.__module__):
@@ -127,7 +128,8 @@ class Walk:
             owner = getattr(value, "__self__", None)
             state = [] if owner is None or inspect.ismodule(owner) else self.each(where, owner)
             held = self.each(where, *(cell.cell_contents for cell in getattr(value, "__closure__", None) or ()))
-            return [library(getattr(value, "__module__", None) or "builtins"), value.__name__, state, held]
+            home = with_version(library(getattr(value, "__module__", None) or "builtins"))
+            return [home, value.__name__, state, held]
         return None
 
     def instance(self, value: object, where: str) -> object:
