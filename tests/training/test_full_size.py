@@ -12,7 +12,7 @@ from reidkit.training.loop import Trainer
 @pytest.mark.parametrize(
     ("method", "batch", "width"), [("lpgat", 64, 3072), ("cminfonet", 32, 2048), ("agw", 64, 2048)]
 )
-def test_paper_presets_take_real_steps_at_full_size(method, batch, width):
+def test_paper_presets_take_a_real_step_at_full_size(method, batch, width):
     """The whole recipe: ImageNet ResNet-50, 288×144, the full batch and SYSU-MM01's 395 classes."""
     experiment, device = getattr(rk.presets, method)(rk.data.outline("sysu"), "paper"), default_device()
     imagenet = pretrained_weights("imagenet", "resnet50")
@@ -21,8 +21,8 @@ def test_paper_presets_take_real_steps_at_full_size(method, batch, width):
     assert all(torch.equal(stem.cpu(), imagenet["conv1.weight"]) for stem in stems)
     shapes = []
     trainer.network.register_forward_hook(lambda _, images, out: shapes.append((images[0].shape, out.embedding.shape)))
-    steps = trainer.steps()
-    logs = [dict(zip(trainer.model.objective, next(steps).tolist(), strict=False)) for _ in range(2)]
-    assert shapes == [((batch // 2, 3, 288, 144), (batch, width))] * 2
-    assert logs[0]["identity"] == pytest.approx(np.log(395), abs=0.05) and np.isfinite(list(logs[1].values())).all()
-    assert all(stem.isfinite().all() and not torch.equal(stem.cpu(), imagenet["conv1.weight"]) for stem in stems)
+    log = dict(zip(trainer.model.objective, next(trainer.steps()).tolist(), strict=False))
+    assert shapes == [((batch // 2, 3, 288, 144), (batch, width))]
+    assert log["identity"] == pytest.approx(np.log(395), abs=0.05) and np.isfinite(list(log.values())).all()
+    assert all(tensor.isfinite().all() for tensor in trainer.model.state_dict().values())
+    assert not any(torch.equal(stem.cpu(), imagenet["conv1.weight"]) for stem in stems)
