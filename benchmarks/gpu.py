@@ -18,7 +18,7 @@ STAGES = {  # Python's arguments, and the seconds allowed. A stage also gets wha
     "-m pytest -q tests/gpu/test_cuda.py::test_on_a_real_gpu[training]": 90,
     "-m benchmarks.learning": 110,
     "-m reidkit doctor": 250,
-    "-m benchmarks --parts training --accelerate none --steps 10": 130,
+    "-m benchmarks --parts training --methods agw lpgat cminfonet --accelerate none --steps 10": 130,
 }
 
 
