@@ -15,6 +15,7 @@ from reidkit.presets.gate_search import trainer_class
 from reidkit.runs.key import Job, described, keyed_parts
 from reidkit.runs.meter import Meter, seconds_each
 from reidkit.training.device import choose_precision, default_device, hardware, noise_images, release_gpu, training_on
+from reidkit.training.winograd import kernel_shapes
 
 Costs = dict[str, float]
 COSTS = ("step_seconds", "peak_bytes", "weight_bytes", "feature_bytes")
@@ -39,7 +40,10 @@ def measure(experiment: Experiment, device: torch.device, share: float = 1.0) ->
         trainer = trainer_class(experiment)(brief, noise, device, precision)
         trainer.begin(9)  # a piece that follows progress does the most at the end
         step = partial(trainer.step, next(trainer.batches(0)))
-        with Meter({weight.shape for weight in trainer.model.parameters()}) as meter:  # what grows with the batch
+        shapes: list[tuple[int, ...]] = [weight.shape for weight in trainer.model.parameters()]
+        with Meter(
+            dict.fromkeys(kernel_shapes(shapes), share) | dict.fromkeys(shapes, 0)
+        ) as meter:  # these do not grow
             step()
         if on_gpu:
             seconds_each(step, device, 2)

@@ -2,7 +2,7 @@
 
 import time
 import weakref
-from collections.abc import Callable, Container
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import torch
@@ -16,12 +16,12 @@ NO_WORK = {"empty", "empty_like", "empty_strided", "new_empty", "new_empty_strid
 class Meter(TorchDispatchMode):
     """Counts the operations that do work, and the most bytes that the tensors made under it hold at once.
 
-    Tensors of the shapes in `ignored` count for no bytes.
+    Tensors of the shapes in `shares` count for only that share of their bytes.
     """
 
-    def __init__(self, ignored: Container[torch.Size] = ()) -> None:
+    def __init__(self, shares: Mapping[tuple[int, ...], float] | None = None) -> None:
         super().__init__()
-        self.ignored = ignored
+        self.shares = shares or {}
         self.operations = self.bytes = self.peak_bytes = 0
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
@@ -29,10 +29,10 @@ class Meter(TorchDispatchMode):
         self.operations += not (func.is_view or func._opname in NO_WORK or func.namespace != "aten")
         if not (func.is_view or func._schema.is_mutable or func._opname == "_unsafe_view"):
             for tensor in tree_leaves(result):
-                if isinstance(tensor, Tensor) and tensor.layout == torch.strided and tensor.shape not in self.ignored:
+                if isinstance(tensor, Tensor) and tensor.layout == torch.strided:
                     storage = tensor.untyped_storage()
-                    self.add(storage.nbytes())
-                    weakref.finalize(storage, self.add, -storage.nbytes())
+                    self.add(size := int(storage.nbytes() * self.shares.get(tensor.shape, 1)))
+                    weakref.finalize(storage, self.add, -size)
         return result
 
     def add(self, size: int) -> None:

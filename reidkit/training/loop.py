@@ -17,6 +17,7 @@ from reidkit.training.batched import BatchedChores
 from reidkit.training.model import Model
 from reidkit.training.optimiser import make_optimiser, parameters_of, rate_at, set_rates
 from reidkit.training.sampling import Pools, draw_batches, epoch_length, image_pools, seed_draws, stream
+from reidkit.training.winograd import fewer_products
 
 Batch = tuple[Tensor, Tensor, Tensor]  # uint8 pixels (N, H, W, 3), labels (N,), augmentation choices (N, 8)
 Step = Callable[[Batch], Tensor]
@@ -109,7 +110,7 @@ class Trainer:
         images, slots = self.augmented(batch), self.recipe.people_per_batch * self.recipe.images_per_person
         self.reseed("network")
         reduced = torch.autocast(self.device.type, self.precision, self.precision != torch.float32, cache_enabled=False)
-        with self.chores.done_for_a_pass(self.precision), reduced:
+        with self.chores.done_for_a_pass(self.precision), fewer_products(*self.chores.convolutions), reduced:
             features = self.network(images[:-slots], images[-slots:])
         return self.labelled(features.apply_when_read(lambda tensor: tensor.float()), batch[1])
 

@@ -76,8 +76,9 @@ def test_the_plan_times_the_step_alone(lpgat, monkeypatch):
     assert estimates.estimate(lpgat, CPU)["step_seconds"] == 2 * 64 / 4
 
 
-def test_peak_memory_from_part_of_a_batch_is_near_that_of_the_whole(agw, outputs, monkeypatch):
-    large = agw.vary(image_size=(192, 96), precision="float32")
+@pytest.mark.parametrize("settings", [{}, {"backbone": "resnet18", "people_per_batch": 3}], ids=["tiny", "Winograd"])
+def test_peak_memory_from_part_of_a_batch_is_near_that_of_the_whole(settings, agw, outputs):
+    large = agw.vary(image_size=(192, 96), precision="float32", **settings)
     whole = estimates.measure(large, CPU)["peak_bytes"]
     assert estimates.estimate(large, CPU)["peak_bytes"] == pytest.approx(whole, rel=0.05)
     assert rk.plan(large)["peak GB"][0] == pytest.approx(whole / 1e9, rel=0.1) and whole > 64 * 192 * 96 * 3 * 4

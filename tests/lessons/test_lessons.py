@@ -132,6 +132,15 @@ def test_answers_run_sliders_move_and_any_cell_can_be_rerun(name, shell):
         run(shell, source)
 
 
+def test_the_loop_on_one_page_is_also_equal_where_winograd_pays(shell, monkeypatch):
+    """As it does at `demo` scale."""
+    monkeypatch.setattr("reidkit.training.winograd.LEAST_WORK", 0)
+    shell.user_ns["__session__"] = str(NOTEBOOKS["start/training_loop"])
+    for source in LESSONS["start/training_loop"].cells:
+        run(shell, source)
+    assert shell.user_ns["apart"] == 0 < shell.user_ns["moved"]
+
+
 @each_lesson
 def test_every_exercise_has_a_folded_answer_with_code(name):
     lesson = LESSONS[name]
