@@ -28,7 +28,7 @@ def main() -> None:
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
     parser.add_argument("--methods", nargs="+", choices=rk.presets.__all__, default=METHODS)
     parser.add_argument("--scale", choices=("smoke", "demo", "paper"), default="paper")
-    parser.add_argument("--accelerate", nargs="+", choices=MODES, default=MODES if on_gpu else ["none"])
+    parser.add_argument("--accelerate", nargs="+", choices=MODES, default=["none", "auto"] if on_gpu else ["none"])
     parser.add_argument("--precision", choices=("auto", "float32", "bfloat16", "float16"), default="auto")
     parser.add_argument("--turns", type=int, default=training.FEWEST_TURNS, help="timed turns for each side")
     parser.add_argument("--steps", type=int, default=20 if on_gpu else 1, help="steps in a turn")

@@ -53,7 +53,7 @@ def reidkit_steps(experiment: Experiment, pixels: np.ndarray, device: torch.devi
         trainer = Trainer(experiment, PixelSource(pixels, device), device, precision)
         with warnings.catch_warnings():
             warnings.filterwarnings("error", "Training without")
-            step, _ = accelerated_step(trainer, accelerate)
+            step, _ = accelerated_step(trainer, accelerate, experiment)
         yield from trainer.steps(step)
 
 

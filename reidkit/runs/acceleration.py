@@ -1,4 +1,4 @@
-"""Opt-in speed-ups that cost start-up time: `torch.compile`, and replaying the step as one CUDA graph.
+"""Speed-ups that cost start-up time: replaying the step as one CUDA graph, and `torch.compile`.
 
 Each is tried on a real batch, and the trainer is then put back. One that fails leaves the plain step in charge.
 """
@@ -16,16 +16,18 @@ import torch
 from torch import Tensor
 
 from reidkit.errors import unknown
+from reidkit.experiment import Experiment
 from reidkit.runs.checkpoints import restore, state_of, storable_attributes
+from reidkit.runs.key import keyed_parts
 from reidkit.training.batched import BatchedChores
 from reidkit.training.device import flag
 from reidkit.training.loop import Batch, Step, Trainer
 
-MODES = ("none", "compile", "graph", "compile+graph")
+MODES = ("auto", "none", "compile", "graph", "compile+graph")
 
 
 def chosen_mode(mode: str | None) -> str:
-    mode = mode or os.environ.get("REIDKIT_ACCELERATE") or "none"
+    mode = mode or os.environ.get("REIDKIT_ACCELERATE") or "auto"
     if mode not in MODES:
         raise unknown("acceleration", mode, MODES)
     return mode
@@ -66,7 +68,8 @@ def trial_stream() -> Iterator[None]:
     """A side stream, as capture needs, on which waiting for the device is an error and so cannot spoil a capture."""
     side = torch.cuda.Stream()
     side.wait_stream(torch.cuda.current_stream())
-    torch.cuda.set_sync_debug_mode("error")
+    with warnings.catch_warnings(action="ignore"):  # torch calls it a prototype
+        torch.cuda.set_sync_debug_mode("error")
     try:
         with torch.cuda.stream(side):
             yield
@@ -122,10 +125,15 @@ def graphed(trainer: Trainer, batch: Batch) -> Step:
     return step
 
 
-def accelerated_step(trainer: Trainer, mode: str) -> tuple[Step, list[str]]:
-    """The step to train with, and the names of the speed-ups that it really uses."""
+def accelerated_step(trainer: Trainer, mode: str, experiment: Experiment | None = None) -> tuple[Step, list[str]]:
+    """The step to train with, and the names of the speed-ups that it really uses.
+
+    "auto" replays the step of an `experiment` that is all the package's own. Other code may hold what a replay misses.
+    """
     step: Step = trainer.step
-    used = []
+    used, asked = [], mode != "auto"
+    if not asked and trainer.device.type == "cuda" and experiment and experiment.gate_rate is None:
+        mode = "graph" if all(part.is_packaged for part in keyed_parts(experiment).values()) else "none"
     for name, prepare in (("compile", compiled), ("graph", graphed)):
         if name not in mode.split("+"):
             continue
@@ -134,6 +142,7 @@ def accelerated_step(trainer: Trainer, mode: str) -> tuple[Step, list[str]]:
             step = prepare(trainer, next(trainer.batches(0)))
             used.append(name)
         except Exception as error:  # whatever is wrong with the plain step will come up again there
-            warnings.warn(f"Training without {name!r}: {error!s:.300}", stacklevel=2)
+            if asked:
+                warnings.warn(f"Training without {name!r}: {error!s:.300}", stacklevel=2)
         restore(trainer, before, trainer.steps_done)
     return step, used

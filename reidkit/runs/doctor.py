@@ -62,20 +62,20 @@ def on_sysu(name: str, scale: str) -> Experiment:
 
 
 def examine_preset(name: str, scale: str, device: torch.device) -> Report:
-    """A search, whose steps come in pairs, counts towards the hours."""
+    """A search counts towards the hours."""
     experiment = on_sysu(name, scale)
-    recipe, search = experiment.recipe, experiment.search_stage()
+    recipe, stages = experiment.recipe, [stage for stage in (experiment, experiment.search_stage()) if stage]
     try:
-        cost = estimate(experiment, device)
+        costs = [estimate(stage, device) for stage in stages]
     except Exception as error:
         return {"preset": name, "problem": f"{name} failed a step. {reason(error)}"}
-    epochs = recipe.epochs + (2 * search.recipe.epochs if search else 0)
+    steps = [stage.recipe.epochs * epoch_length(stage.data.train.infrared, stage.recipe) for stage in stages]
     return {
         "preset": name,
         "batch": batch_size(recipe),
-        "peak GB": round(cost["peak_bytes"] / 1e9, 2),
-        "images/s": round(batch_size(recipe) / cost["step_seconds"], 1),
-        "hours": round(epochs * epoch_length(experiment.data.train.infrared, recipe) * cost["step_seconds"] / 3600, 2),
+        "peak GB": round(max(cost["peak_bytes"] for cost in costs) / 1e9, 2),
+        "images/s": round(batch_size(recipe) / costs[0]["step_seconds"], 1),
+        "hours": round(sum(n * cost["step_seconds"] for n, cost in zip(steps, costs, strict=True)) / 3600, 2),
     }
 
 

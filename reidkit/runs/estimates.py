@@ -12,6 +12,7 @@ from reidkit.config import cache_folder
 from reidkit.experiment import Experiment, Recipe
 from reidkit.files import digest_of, write_text
 from reidkit.presets.gate_search import trainer_class
+from reidkit.runs.acceleration import accelerated_step
 from reidkit.runs.key import Job, described, keyed_parts
 from reidkit.runs.meter import Meter, seconds_each
 from reidkit.training.device import choose_precision, default_device, hardware, noise_images, release_gpu, training_on
@@ -39,12 +40,13 @@ def measure(experiment: Experiment, device: torch.device, share: float = 1.0) ->
         noise, precision = noise_images(recipe.image_size, device), choose_precision(recipe.precision, device)
         trainer = trainer_class(experiment)(brief, noise, device, precision)
         trainer.begin(9)  # a piece that follows progress does the most at the end
-        step = partial(trainer.step, next(trainer.batches(0)))
+        batch = next(trainer.batches(0))
         shapes: list[tuple[int, ...]] = [weight.shape for weight in trainer.model.parameters()]
         with Meter(
             dict.fromkeys(kernel_shapes(shapes), share) | dict.fromkeys(shapes, 0)
         ) as meter:  # these do not grow
-            step()
+            trainer.step(batch)
+        step = partial(accelerated_step(trainer, "auto", experiment)[0], batch)
         if on_gpu:
             seconds_each(step, device, 2)
         seconds = seconds_each(step, device, 20 if on_gpu else 3, enough_seconds=1 if on_gpu else 0.2)

@@ -71,7 +71,7 @@ def fit(job: Job, device: torch.device, manner: Manner, on_step: Callable[[int],
         refuse_leaks(record, pictures, job.experiment.data)
     record["witness"] = job.behaviour.witness
     fixed_attributes = other_attributes(trainer)
-    step, speed_ups = accelerated_step(trainer, manner.acceleration)
+    step, speed_ups = accelerated_step(trainer, manner.acceleration, job.experiment)
     past: dict[str, Any] = {"logs": [], "epochs": [], "seconds": 0.0, "resumed_at": []}
     if checkpoint := folder.read_checkpoint():
         restore(trainer, checkpoint.pop("state"), len(checkpoint["logs"]) * job.steps_per_epoch)

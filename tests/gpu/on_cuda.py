@@ -213,6 +213,42 @@ def test_a_replay_sees_new_rates_batches_and_draws(method, small, trainer_of, re
     torch.testing.assert_close(*([w.detach().cpu() for w in t.network.parameters()] for t in trainers), **CLOSE)
 
 
+@pytest.mark.filterwarnings("error:Training without")
+@pytest.mark.parametrize("precision", ["auto", "float16"])
+@pytest.mark.parametrize("method", [name for name in rk.presets.__all__ if name not in ("lpgat", "cminfonet")])
+def test_the_default_step_gives_the_plain_steps_losses(method, precision, small, trainer_of, replayable):
+    if PRETEND and precision != "auto":
+        pytest.skip("a pretend replay cannot tell the precisions apart")
+    experiment = small(method)
+    plain, default = (trainer_of(experiment, choose_precision(precision, CUDA), CUDA) for _ in range(2))
+    step, used = accelerated_step(replayable(default), "auto", experiment)
+    assert used == ([] if method == "pmt" else ["graph"])
+    torch.testing.assert_close(torch.stack(list(default.steps(step))).cpu(), logs_of(plain, "none")[0], **CLOSE)
+
+
+def test_own_code_and_searches_are_not_replayed_by_default(small, trainer_of, replayable):
+    for experiment in (small("lpgat").with_loss("noisy", noisy), small("cminfonet").search_stage()):
+        assert accelerated_step(replayable(trainer_of(experiment, device=CUDA)), "auto", experiment)[1] == []
+
+
+@only_real
+@pytest.mark.parametrize("precision", ["float32", "float16"])
+def test_a_replayed_run_resumes_and_is_watched(precision, small, train_one, outputs, monkeypatch):
+    def press_control_c(_progress, job, steps):
+        if job.kind == "run" and steps == 3:
+            raise KeyboardInterrupt
+
+    experiment = small("cminfonet").vary(precision=precision, epochs=3, log_gradients=True)
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr("reidkit.runs.progress.Progress.update", press_control_c)
+        patch.setattr("reidkit.runs.progress.Progress.poll", lambda _: None)
+        train_one(experiment)
+    resumed = train_one(experiment, monitor_every=1)
+    assert resumed.record["resumed_at"] == [1] and resumed.record["acceleration"] == ["graph"]
+    monkeypatch.setenv("REIDKIT_OUTPUTS", str(outputs / "plain"))
+    torch.testing.assert_close(resumed.weights(), train_one(experiment, accelerate="none").weights(), **CLOSE)
+
+
 def test_two_pieces_that_draw_are_not_replayed(small, trainer_of, replayable):
     trainer = replayable(trainer_of(small("cminfonet").with_loss("noisy", noisy), device=CUDA))
     with pytest.warns(UserWarning, match="ib and noisy each draw"):
