@@ -85,9 +85,10 @@ def try_mode(mode: str, scale: str, precision: str = "auto") -> Report:
     recipe = experiment.recipe.changed({"steps_per_epoch": COMPARED_STEPS})
     with training_on(device), warnings.catch_warnings():
         warnings.filterwarnings("error", "Training without")
-        noise = noise_images(recipe.image_size, device)
-        trainer = Trainer(replace(experiment, recipe=recipe), noise, device, choose_precision(precision, device))
+        noise = partial(noise_images, recipe.image_size, device)
+        trainer = Trainer(replace(experiment, recipe=recipe), noise(), device, choose_precision(precision, device))
         step, _ = accelerated_step(trainer, mode)
+        trainer.pixels = noise()  # from its start again, since preparing a mode draws from it
         losses = torch.stack(list(islice(trainer.steps(step), COMPARED_STEPS)))[:, :-2].tolist()
         start_up = time.perf_counter() - started
         seconds = seconds_each(partial(step, next(trainer.batches(0))), device, 50, enough_seconds=2)

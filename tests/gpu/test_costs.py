@@ -119,6 +119,13 @@ def test_the_doctor_trusts_only_a_mode_that_agrees(monkeypatch):
     assert not doctor.agrees([[float("nan")]], [[1.0]], [[1.0]])
 
 
+def test_the_doctor_shows_every_mode_the_same_images(monkeypatch):
+    monkeypatch.setattr(doctor, "seconds_each", lambda *_, **__: 1)
+    monkeypatch.setattr(torch, "compile", lambda network, **_: network)
+    plain, other = (doctor.try_mode(mode, "smoke", "float32")["losses"] for mode in ("none", "compile"))
+    assert other == plain
+
+
 def test_a_mode_is_tried_in_a_process_of_its_own(monkeypatch):
     monkeypatch.setattr(doctor, "gpu_environments", lambda _: [{"CUDA_VISIBLE_DEVICES": "-1"}])
     assert "no CUDA device" in doctor.in_own_process(600, "graph", "smoke")["note"]
