@@ -15,10 +15,10 @@ from reidkit.files import write_text
 from reidkit.training.cards import require_gpu
 
 STAGES = {  # Python's arguments, and the seconds allowed. A stage also gets what the earlier ones left over.
-    "-m pytest -q tests/gpu/test_cuda.py::test_on_a_real_gpu[training]": 90,
-    "-m benchmarks.learning": 110,
+    "-m pytest -q tests/gpu/test_cuda.py::test_on_a_real_gpu[training]": 110,
+    "-m benchmarks.learning": 55,
+    "-m benchmarks --parts training --methods agw lpgat cminfonet --accelerate auto --steps 10": 170,
     "-m reidkit doctor": 250,
-    "-m benchmarks --parts training --methods agw lpgat cminfonet --accelerate none --steps 10": 130,
 }
 
 

@@ -152,7 +152,7 @@ def parser() -> ArgumentParser:
     add("--workers", type=int, metavar="N", help="train in N CPU processes")
     add("--slurm", action="store_true", help="submit the runs, with [slurm] from reidkit.toml, and wait for them")
     add("--no-wait", action="store_true", help="with --slurm: submit and return")
-    add("--accelerate", metavar="MODE", help="none, graph, compile or compile+graph; default: auto")
+    add("--accelerate", metavar="MODE", help="auto (the default), none, graph, compile or compile+graph")
     add("--monitor-every", type=int, metavar="N", help="log test scores every N epochs; they select nothing")
     add("--tensorboard", action="store_true", help="write each epoch to outputs/tensorboard")
     add("--reuse-other-code", action="store_true", help="accept stored runs whose code has changed since")

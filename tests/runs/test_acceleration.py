@@ -1,4 +1,4 @@
-"""The opt-in speed-ups compute the same thing, or stand aside. The graph is tested in tests/gpu."""
+"""The speed-ups compute the same thing, or stand aside. The graph is tested in tests/gpu."""
 
 import shutil
 
