@@ -42,9 +42,8 @@ def measure(experiment: Experiment, device: torch.device, share: float = 1.0) ->
         trainer.begin(9)  # a piece that follows progress does the most at the end
         batch = next(trainer.batches(0))
         shapes: list[tuple[int, ...]] = [weight.shape for weight in trainer.model.parameters()]
-        with Meter(
-            dict.fromkeys(kernel_shapes(shapes), share) | dict.fromkeys(shapes, 0)
-        ) as meter:  # these do not grow
+        same_for_any_batch = dict.fromkeys(kernel_shapes(shapes), share) | dict.fromkeys(shapes, 0)
+        with Meter(same_for_any_batch) as meter:  # the weights' shapes are counted below
             trainer.step(batch)
         step = partial(accelerated_step(trainer, "auto", experiment)[0], batch)
         if on_gpu:

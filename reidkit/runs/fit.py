@@ -37,7 +37,7 @@ REPORT_SECONDS = 2  # how often other processes are told of the steps done
 class Manner:
     """How a job is trained. None of it is in the key."""
 
-    acceleration: str = "none"
+    acceleration: str = "auto"
     monitor_every: int | None = None
     needs_gpu: bool = False
 

@@ -51,7 +51,6 @@ def test_a_table_is_made_through_slurm_with_one_job_requeued(write_notebook, rei
     while "Restarts=1" not in (job := output_of("scontrol", "show", "job", number)) or "PENDING" not in job:
         assert time.monotonic() < deadline and number in slurm.queued().values(), job
         time.sleep(0.2)
-    subprocess.run(["scontrol", "update", f"JobId={number}", "StartTime=now"], check=True)
 
     status, printed = reidkit("reproduce", "mine", "--slurm")
     assert status == 0, printed
