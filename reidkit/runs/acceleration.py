@@ -18,7 +18,7 @@ from torch import Tensor
 from reidkit.errors import unknown
 from reidkit.experiment import Experiment
 from reidkit.runs.checkpoints import restore, state_of, storable_attributes
-from reidkit.runs.key import keyed_parts
+from reidkit.runs.key import is_all_packaged
 from reidkit.training.batched import BatchedChores
 from reidkit.training.device import flag
 from reidkit.training.loop import Batch, Step, Trainer
@@ -133,7 +133,7 @@ def accelerated_step(trainer: Trainer, mode: str, experiment: Experiment | None 
     step: Step = trainer.step
     used, asked = [], mode != "auto"
     if not asked and trainer.device.type == "cuda" and experiment and experiment.gate_rate is None:
-        mode = "graph" if all(part.is_packaged for part in keyed_parts(experiment).values()) else "none"
+        mode = "graph" if is_all_packaged(experiment) else "none"
     for name, prepare in (("compile", compiled), ("graph", graphed)):
         if name not in mode.split("+"):
             continue

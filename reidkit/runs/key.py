@@ -75,6 +75,10 @@ def keyed_parts(experiment: Experiment) -> dict[str, Part]:
     return {name: part for name, part in parts.items() if isinstance(part, Part)}
 
 
+def is_all_packaged(experiment: Experiment) -> bool:
+    return all(part.is_packaged for part in keyed_parts(experiment).values())
+
+
 def loop_code(experiment: Experiment) -> Fingerprint:
     """From a file's pixels to the last step, resuming included."""
     around = (prepare, PixelSource, choose_precision, clean_state, state_of, restore)
@@ -135,7 +139,7 @@ class Job:
         search = cls.of(stage, runs_folder, images_digest) if stage else None
         code = {name: code_of(part) for name, part in parts.items()} | {"loop": loop_code(experiment)}
         code |= {"fine-tuning": fingerprint(inherited)} if experiment.parent else {}
-        behaviour = Behaviour(experiment, thorough=not all(part.is_packaged for part in parts.values()))
+        behaviour = Behaviour(experiment, thorough=not is_all_packaged(experiment))
         return cls(experiment, settings_of(experiment, images_digest), code, behaviour, search, runs_folder)
 
     @cached_property

@@ -65,6 +65,17 @@ def reads_a_value(features):
     return features.embedding.mean() * (2 if features.embedding.sum().item() > 0 else 1)
 
 
+def interrupt(train_one, experiment):
+    def press_control_c(_progress, job, steps):
+        if job.kind == "run" and steps == 3:
+            raise KeyboardInterrupt
+
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr("reidkit.runs.progress.Progress.update", press_control_c)
+        patch.setattr("reidkit.runs.progress.Progress.poll", lambda _: None)
+        train_one(experiment)
+
+
 def logs_of(trainer, mode):
     step, used = accelerated_step(trainer, mode)
     return torch.stack(list(trainer.steps(step))).cpu(), used
@@ -89,15 +100,8 @@ def test_a_preset_learns_without_waiting_for_the_device(method, precision, small
 
 @pytest.mark.parametrize(("method", "precision"), [("cminfonet", "float16"), (rk.presets.__all__[-1], "auto")])
 def test_a_run_resumes_and_is_scored(method, precision, small, train_one, outputs, monkeypatch):
-    def press_control_c(_progress, job, steps):
-        if job.kind == "run" and steps == 3:
-            raise KeyboardInterrupt
-
     experiment = small(method).vary(precision=precision).with_loss("noisy", noisy)
-    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr("reidkit.runs.progress.Progress.update", press_control_c)
-        patch.setattr("reidkit.runs.progress.Progress.poll", lambda _: None)
-        train_one(experiment)
+    interrupt(train_one, experiment)
     resumed = train_one(experiment)
     assert resumed.record["resumed_at"] == [1] and resumed.record["hardware"] == torch.cuda.get_device_name()
     assert rk.evaluate(resumed, "all-single").mAP.between(1, 100).all()
@@ -234,15 +238,8 @@ def test_own_code_and_searches_are_not_replayed_by_default(small, trainer_of, re
 @only_real
 @pytest.mark.parametrize("precision", ["float32", "float16"])
 def test_a_replayed_run_resumes_and_is_watched(precision, small, train_one, outputs, monkeypatch):
-    def press_control_c(_progress, job, steps):
-        if job.kind == "run" and steps == 3:
-            raise KeyboardInterrupt
-
     experiment = small("cminfonet").vary(precision=precision, epochs=3, log_gradients=True)
-    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr("reidkit.runs.progress.Progress.update", press_control_c)
-        patch.setattr("reidkit.runs.progress.Progress.poll", lambda _: None)
-        train_one(experiment)
+    interrupt(train_one, experiment)
     resumed = train_one(experiment, monitor_every=1)
     assert resumed.record["resumed_at"] == [1] and resumed.record["acceleration"] == ["graph"]
     monkeypatch.setenv("REIDKIT_OUTPUTS", str(outputs / "plain"))
