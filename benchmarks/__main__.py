@@ -8,8 +8,8 @@ import torch
 
 import reidkit as rk
 from benchmarks import opening, scoring, training
-from reidkit.runs.acceleration import MODES
-from reidkit.training.device import choose_precision, default_device, hardware, release_gpu
+from reidkit.workbench.hardware.device import choose_precision, default_device, hardware, release_gpu
+from reidkit.workbench.speed.acceleration import MODES
 
 PARTS = ("training", "scoring", "opening")
 METHODS = ("agw", "lpgat", "cminfonet", "caj", "deen", "dns", "pmt")

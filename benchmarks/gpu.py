@@ -9,10 +9,10 @@ from contextlib import suppress
 
 import psutil
 
-from reidkit.config import outputs_folder
 from reidkit.errors import ReidkitError
-from reidkit.files import write_text
-from reidkit.training.cards import require_gpu
+from reidkit.workbench.config import outputs_folder
+from reidkit.workbench.files import write_text
+from reidkit.workbench.hardware.cards import require_gpu
 
 STAGES = {  # Python's arguments, and the seconds allowed. A stage also gets what the earlier ones left over.
     "-m pytest -q tests/gpu/test_cuda.py::test_on_a_real_gpu[training]": 110,

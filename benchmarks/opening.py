@@ -11,8 +11,8 @@ from unittest.mock import patch
 import numpy as np
 from PIL import Image
 
-from reidkit.data import digest, load_data, pixels
-from reidkit.data.contents import CLOCK_TICK_NS
+from reidkit.workbench.data import digest, load_data, pixels
+from reidkit.workbench.data.contents import CLOCK_TICK_NS
 
 FILES, TRAINING_PEOPLE, TEST_PEOPLE = 45_863, 395, 96
 SIZE = (32, 16)  # a second opening maps the pixels without reading them, so their size does not matter to it

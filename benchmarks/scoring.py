@@ -15,9 +15,9 @@ from pathlib import Path
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from reidkit.data.naming import parse_paths
-from reidkit.scoring.protocols import build_protocol
-from reidkit.scoring.scores import read_features, score
+from reidkit.workbench.data.naming import parse_paths
+from reidkit.workbench.scoring.protocols import build_protocol
+from reidkit.workbench.scoring.scores import read_features, score
 
 SYSU_PEOPLE_BY_CAMERA = {1: 56, 2: 56, 3: 93, 4: 94, 5: 95, 6: 96}
 LARGE_WIDTH = 512

@@ -18,16 +18,16 @@ from torch.utils.flop_counter import FlopCounterMode
 
 import reidkit as rk
 from benchmarks.baseline import baseline_steps
-from reidkit.data import outline
 from reidkit.errors import reason
 from reidkit.experiment import Experiment
-from reidkit.runs.acceleration import accelerated_step
-from reidkit.runs.estimates import batch_size
-from reidkit.runs.meter import Meter, seconds_each
-from reidkit.runs.workers import follow_parent
-from reidkit.training.device import PixelSource, choose_precision, default_device, release_gpu, training_on
 from reidkit.training.loop import Trainer
 from reidkit.training.model import Model
+from reidkit.workbench.data import outline
+from reidkit.workbench.hardware.device import PixelSource, choose_precision, default_device, release_gpu, training_on
+from reidkit.workbench.hardware.meter import Meter, seconds_each
+from reidkit.workbench.jobs.estimates import batch_size
+from reidkit.workbench.jobs.workers import follow_parent
+from reidkit.workbench.speed.acceleration import accelerated_step
 
 SYSU_IMAGES = 34_167
 IMAGES = 1024  # of noise. The time of a step does not depend on how many there are.

@@ -1,55 +1,87 @@
 """reidkit: LPGAT and CMInfoNet, from notebooks. Names load on first use, so importing this is instant."""
 
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING
 
 __version__ = "0.1.0"
 
-_MODULES = (
-    "augmentations",
-    "data",
-    "lessons",
-    "losses",
-    "metrics",
-    "models",
-    "presets",
-    "report",
-    "runs",
-    "scoring",
-    "training",
-)
-_HOMES = {
-    "Features": "features",
-    "ReidkitError": "errors",
-    "Notebook": "notebook",
-    "load_data": "data",
-    "score": "scoring",
-    "repeat": "experiment",
-    "plan": "runs.plan",
-    "train": "runs.dispatch",
-    "check_loss": "runs.loss_check",
-    "evaluate": "runs.evaluation",
-    "embed": "runs.embedding",
-    "export": "runs.exporting",
-    "compare": "report",
-    "summarise": "report",
-    "search": "crop_search",
-    "import_checkpoint": "runs.importing",
-    "open_run": "runs.store",
-    "list_runs": "runs.store",
-    "diff_runs": "runs.store",
-    "remove_run": "runs.store",
+_MODULES = {
+    "augmentations": "reidkit.augmentations",
+    "losses": "reidkit.losses",
+    "metrics": "reidkit.metrics",
+    "models": "reidkit.models",
+    "presets": "reidkit.presets",
+    "training": "reidkit.training",
+    "data": "reidkit.workbench.data",
+    "lessons": "reidkit.workbench.lessons",
+    "report": "reidkit.workbench.report",
+    "runs": "reidkit.workbench.runs",
+    "scoring": "reidkit.workbench.scoring",
 }
-__all__ = [*_MODULES, *_HOMES]
+_HOMES = {
+    "Features": "reidkit.features",
+    "ReidkitError": "reidkit.errors",
+    "repeat": "reidkit.experiment",
+    "Notebook": "reidkit.workbench.notebook",
+    "load_data": "reidkit.workbench.data",
+    "score": "reidkit.workbench.scoring",
+    "plan": "reidkit.workbench.jobs.plan",
+    "train": "reidkit.workbench.jobs.dispatch",
+    "check_loss": "reidkit.workbench.jobs.loss_check",
+    "evaluate": "reidkit.workbench.runs.evaluation",
+    "embed": "reidkit.workbench.runs.embedding",
+    "export": "reidkit.workbench.exchange.exporting",
+    "compare": "reidkit.workbench.report",
+    "summarise": "reidkit.workbench.report",
+    "search": "reidkit.workbench.crop_search",
+    "import_checkpoint": "reidkit.workbench.exchange.importing",
+    "open_run": "reidkit.workbench.runs.store",
+    "list_runs": "reidkit.workbench.runs.store",
+    "diff_runs": "reidkit.workbench.runs.store",
+    "remove_run": "reidkit.workbench.runs.store",
+}
 
+if TYPE_CHECKING:  # editors and type checkers see these names, and no others
+    from reidkit import augmentations as augmentations
+    from reidkit import losses as losses
+    from reidkit import metrics as metrics
+    from reidkit import models as models
+    from reidkit import presets as presets
+    from reidkit import training as training
+    from reidkit.errors import ReidkitError as ReidkitError
+    from reidkit.experiment import repeat as repeat
+    from reidkit.features import Features as Features
+    from reidkit.workbench import data as data
+    from reidkit.workbench import lessons as lessons
+    from reidkit.workbench import report as report
+    from reidkit.workbench import runs as runs
+    from reidkit.workbench import scoring as scoring
+    from reidkit.workbench.crop_search import search as search
+    from reidkit.workbench.data import load_data as load_data
+    from reidkit.workbench.exchange.exporting import export as export
+    from reidkit.workbench.exchange.importing import import_checkpoint as import_checkpoint
+    from reidkit.workbench.jobs.dispatch import train as train
+    from reidkit.workbench.jobs.loss_check import check_loss as check_loss
+    from reidkit.workbench.jobs.plan import plan as plan
+    from reidkit.workbench.notebook import Notebook as Notebook
+    from reidkit.workbench.report import compare as compare
+    from reidkit.workbench.report import summarise as summarise
+    from reidkit.workbench.runs.embedding import embed as embed
+    from reidkit.workbench.runs.evaluation import evaluate as evaluate
+    from reidkit.workbench.runs.store import diff_runs as diff_runs
+    from reidkit.workbench.runs.store import list_runs as list_runs
+    from reidkit.workbench.runs.store import open_run as open_run
+    from reidkit.workbench.runs.store import remove_run as remove_run
+    from reidkit.workbench.scoring import score as score
+else:
+    __all__ = [*_MODULES, *_HOMES]
 
-def __getattr__(name: str) -> Any:
-    if name in _MODULES:
-        return import_module(f"reidkit.{name}")
-    if name in _HOMES:
-        return getattr(import_module(f"reidkit.{_HOMES[name]}"), name)
-    raise AttributeError(f"module 'reidkit' has no attribute {name!r}")
+    def __getattr__(name: str) -> object:
+        if name in _MODULES:
+            return import_module(_MODULES[name])
+        if name in _HOMES:
+            return getattr(import_module(_HOMES[name]), name)
+        raise AttributeError(f"module 'reidkit' has no attribute {name!r}")
 
-
-def __dir__() -> list[str]:
-    return __all__
+    def __dir__() -> list[str]:
+        return __all__

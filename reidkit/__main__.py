@@ -1,6 +1,6 @@
 """`python -m reidkit` is the `reidkit` command."""
 
-from reidkit.cli import main
+from reidkit.workbench.cli import main
 
 if __name__ == "__main__":
     main()

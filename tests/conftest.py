@@ -15,8 +15,8 @@ from traitlets.config import Config
 
 import reidkit as rk
 from reidkit.presets.gate_search import trainer_class
-from reidkit.runs.matching import jobs_of
-from reidkit.training.device import PixelSource
+from reidkit.workbench.hardware.device import PixelSource
+from reidkit.workbench.jobs.matching import jobs_of
 
 # Tests demand equal bits, which only a CPU gives. tests/gpu/test_cuda.py hands the GPU to a process of its own.
 if "REIDKIT_TEST_CUDA" not in os.environ:
@@ -71,7 +71,7 @@ def new_shell():
 def without_estimates(monkeypatch):
     """The plan times no trial steps."""
     costs = {"step_seconds": 1, "weight_bytes": 1, "feature_bytes": 1}
-    monkeypatch.setattr("reidkit.runs.estimates.costs", lambda _: costs)
+    monkeypatch.setattr("reidkit.workbench.jobs.estimates.costs", lambda _: costs)
 
 
 @pytest.fixture(scope="session")

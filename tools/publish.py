@@ -18,12 +18,13 @@ from pathlib import Path
 import nbformat
 from PIL import Image
 
-from reidkit import cli
-from reidkit.config import SCALES, cache_folder, outputs_folder, project_folder
-from reidkit.notebook.book.pages import WIDGET
-from reidkit.notebook.document import Document
-from reidkit.notebook.filing import Record, results
-from reidkit.notebook.library import PAPERS, available, chapter_of, folder_of, select
+from reidkit.experiment.scale import SCALES
+from reidkit.workbench import cli
+from reidkit.workbench.config import cache_folder, outputs_folder, project_folder
+from reidkit.workbench.notebook.book.pages import WIDGET
+from reidkit.workbench.notebook.document import Document
+from reidkit.workbench.notebook.filing import Record, results
+from reidkit.workbench.notebook.library import PAPERS, available, chapter_of, folder_of, select
 
 LIMIT = 15_000_000  # bytes, for all of outputs/published
 LARGE_PICTURE = 200_000  # characters

@@ -8,11 +8,10 @@ from typing import Annotated, Any
 from pydantic import Field, NonNegativeFloat
 from torch import nn
 
-from reidkit.config import Scale
-from reidkit.data import Dataset
 from reidkit.errors import ReidkitError, unknown
 from reidkit.experiment.part import AUGMENTATION, LOSS, MODULE, NETWORK, OPTIMISER, SCHEDULE, WEIGHT, Part
 from reidkit.experiment.recipe import FOLLOW_EPOCHS, Parent, Recipe, SearchSchedule, Testing, converted, moved
+from reidkit.experiment.scale import Scale
 from reidkit.experiment.variant import GENERAL, Description, changes_from, describe, in_words, setting_names
 
 RESERVED = ("step", "epoch", "rate", "spread", "separation", "network", "optimiser", "schedule")
@@ -64,7 +63,7 @@ class Search:
 class Experiment:
     method: str
     scale: Scale
-    data: Dataset
+    data: Any  # has what `Data` lists, and keeps whatever else its own class offers
     splits: tuple[int, ...]  # one model is trained for each
     network: Part
     losses: Mapping[str, Term]

@@ -1,8 +1,8 @@
 """AGW's settings."""
 
 from reidkit import losses
-from reidkit.data import Dataset
 from reidkit.experiment import NETWORK, Experiment, Part, Recipe, Term
+from reidkit.experiment.data import Data
 from reidkit.models import NonLocalNet
 from reidkit.presets.scales import SHORT_WARMUP, SMALL_RESNET, Scaled, method, scaled
 
@@ -22,7 +22,7 @@ AGW_RECIPE = Recipe(
 SHORT: Scaled = {"demo": {"agw_arithmetic": False}}
 
 
-def agw(data: Dataset, scale: str = "demo") -> Experiment:
+def agw(data: Data, scale: str = "demo") -> Experiment:
     """AGW (Ye et al., TPAMI 2021), both papers' common reference, with the settings and arithmetic of its code."""
     terms = {"identity": Term.of(losses.identity), "wrt": Term.of(losses.weighted_triplet, agw_arithmetic=True)}
     return scaled(method("agw", data, AGW_NETWORK, terms, AGW_RECIPE), scale, SMALL_RESNET, SHORT_WARMUP, SHORT)

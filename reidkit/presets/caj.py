@@ -1,8 +1,8 @@
 """CAJ's settings."""
 
 from reidkit import augmentations, losses
-from reidkit.data import Dataset
 from reidkit.experiment import Experiment, Term
+from reidkit.experiment.data import Data
 from reidkit.presets.agw import AGW_NETWORK, AGW_RECIPE
 from reidkit.presets.scales import SHORT_WARMUP, SMALL_RESNET, Scaled, method, scaled
 
@@ -10,7 +10,7 @@ from reidkit.presets.scales import SHORT_WARMUP, SMALL_RESNET, Scaled, method, s
 SHORT: Scaled = {"demo": {"last_stride": 2, "rate": 0.06}}
 
 
-def caj(data: Dataset, scale: str = "demo") -> Experiment:
+def caj(data: Data, scale: str = "demo") -> Experiment:
     """CAJ (Ye et al., ICCV 2021), as its code has it: AGW, with a second view in one channel and a squared triplet."""
     terms = {"identity": Term.of(losses.identity), "triplet": Term.of(losses.squared_triplet)}
     full = (

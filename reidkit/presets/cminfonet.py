@@ -3,8 +3,8 @@
 from dataclasses import replace
 
 from reidkit import losses
-from reidkit.data import Dataset
 from reidkit.experiment import NETWORK, Experiment, Part, Recipe, Search, Term
+from reidkit.experiment.data import Data
 from reidkit.experiment.recipe import SearchSchedule
 from reidkit.models import NonLocalNet
 from reidkit.presets.scales import SHORT_WARMUP, SMALL_RESNET, Scaled, method, scaled
@@ -20,7 +20,7 @@ SHORT: Scaled = {
 }
 
 
-def cminfonet(data: Dataset, scale: str = "demo") -> Experiment:
+def cminfonet(data: Data, scale: str = "demo") -> Experiment:
     """CMInfoNet (its section IV-B). AGW, which it names as its baseline, fills the gaps."""
     options = {
         "last_stride": 2,  # paper: its last map is 9×5

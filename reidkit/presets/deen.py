@@ -1,8 +1,8 @@
 """DEEN's settings."""
 
 from reidkit import augmentations, losses
-from reidkit.data import Dataset
 from reidkit.experiment import NETWORK, Experiment, Part, Term
+from reidkit.experiment.data import Data
 from reidkit.models import ExpansionNet
 from reidkit.presets.agw import AGW_RECIPE
 from reidkit.presets.scales import SHORT_WARMUP, SMALL_RESNET, Scaled, method, scaled
@@ -12,7 +12,7 @@ SHORT: Scaled = {"demo": {"last_stride": 2, "rate": 0.1, "backbone_rate": 0.02}}
 LIGHTER: Scaled = {"demo": {"triplet_weight": 0.01, "centres_weight": 0.008, "overlap_weight": 0.0001}}
 
 
-def deen(data: Dataset, scale: str = "demo") -> Experiment:
+def deen(data: Data, scale: str = "demo") -> Experiment:
     """DEEN (Zhang and Wang, CVPR 2023), as its code has it. A set without a recipe of its own gets LLCM's."""
     network = Part.of(ExpansionNet, NETWORK, {"stages": 3 if data.name == "regdb" else 4})
     terms = {

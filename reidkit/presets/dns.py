@@ -6,8 +6,8 @@ import numpy as np
 from pydantic import Field
 
 from reidkit import augmentations, losses
-from reidkit.data import Dataset
 from reidkit.experiment import NETWORK, Experiment, Part, Term
+from reidkit.experiment.data import Data
 from reidkit.models import GatedNet
 from reidkit.presets.agw import AGW_RECIPE
 from reidkit.presets.scales import SMALL_RESNET, Scaled, method, scaled
@@ -42,7 +42,7 @@ def augmented(plain: Experiment, name: str) -> Experiment:
     return plain.with_augmentation("channel", augmentations.copy_channel, chance=2 / 3, mix=mix)
 
 
-def dns(data: Dataset, scale: str = "demo") -> Experiment:
+def dns(data: Data, scale: str = "demo") -> Experiment:
     """DNS (Jiang et al., ECCV 2024), as its code has it. A set without a recipe of its own gets SYSU-MM01's."""
     terms = {
         "identity": Term.of(losses.identity),

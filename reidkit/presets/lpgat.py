@@ -1,13 +1,13 @@
 """LPGAT's settings."""
 
 from reidkit import losses
-from reidkit.data import Dataset
 from reidkit.experiment import NETWORK, Experiment, Part, Recipe, Term
+from reidkit.experiment.data import Data
 from reidkit.models import StripeNet
 from reidkit.presets.scales import SMALL_RESNET, method, scaled
 
 
-def lpgat(data: Dataset, scale: str = "demo") -> Experiment:
+def lpgat(data: Data, scale: str = "demo") -> Experiment:
     """LPGAT (its section 4.3). The hetero-centre baseline, whose score its row "B" matches, fills the gaps."""
     network = Part.of(StripeNet, NETWORK, {"last_stride": 1, "stripes": 6, "width": 512})  # paper
     terms = {

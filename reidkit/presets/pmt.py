@@ -7,8 +7,8 @@ import torch
 from pydantic import Field, NonNegativeFloat
 
 from reidkit import augmentations, losses
-from reidkit.data import Dataset
 from reidkit.experiment import NETWORK, Experiment, Part, Recipe, Term
+from reidkit.experiment.data import Data
 from reidkit.models import TransformerNet
 from reidkit.presets.scales import Scaled, method, scaled
 
@@ -37,7 +37,7 @@ def warm_cosine(
     return lowest + (1 - lowest) * (done / warmup if done < warmup else (1 + cos(pi * done)) / 2)
 
 
-def pmt(data: Dataset, scale: str = "demo") -> Experiment:
+def pmt(data: Data, scale: str = "demo") -> Experiment:
     """PMT (Lu et al., AAAI 2023), as its code has it. A set without a recipe of its own gets SYSU-MM01's."""
     epochs = 36 if data.name == "regdb" else 24
     stage = {"first_stage": 6 / epochs}

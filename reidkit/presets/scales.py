@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from reidkit.config import checked_scale
-from reidkit.data import Dataset, how_to_obtain
 from reidkit.errors import ReidkitError
 from reidkit.experiment import Experiment, Part, Recipe, Term
+from reidkit.experiment.data import Data
+from reidkit.experiment.scale import checked_scale
 
 Scaled = Mapping[str, Mapping[str, Any]]  # for each scale below `paper`, the settings that differ
 
@@ -20,7 +20,7 @@ SMALL_RESNET: Scaled = {
 SHORT_WARMUP: Scaled = {"smoke": {"rate": 0.01, "warmup_epochs": 1}, "demo": {"rate": 0.02, "warmup_epochs": 2}}
 
 
-def method(name: str, data: Dataset, network: Part, losses: Mapping[str, Term], recipe: Recipe) -> Experiment:
+def method(name: str, data: Data, network: Part, losses: Mapping[str, Term], recipe: Recipe) -> Experiment:
     """A method as its paper has it."""
     return Experiment(name, "paper", data, data.splits, network, losses, recipe)
 
@@ -29,7 +29,7 @@ def scaled(full: Experiment, scale: str, *changes: Scaled) -> Experiment:
     """`full` at `scale`, as the preset that tables measure changes from. Below `paper`, only two splits are trained."""
     data, size = full.data, checked_scale(scale)
     if size == "paper" and data.generated:
-        raise ReidkitError(f"Paper scale needs the real data set, not generated people. {how_to_obtain(data.name)}")
+        raise ReidkitError(f"Paper scale needs the real data set, not generated people. {data.how_to_obtain()}")
     if not len(data.train):
         raise ReidkitError(f"{data.label} has no training images. Train on market, then pass data= to evaluate.")
     splits = data.splits if size == "paper" else data.splits[:2]

@@ -8,10 +8,10 @@ import pandas as pd
 import pytest
 
 import reidkit as rk
-from reidkit.notebook.book.pages import link_pages
-from reidkit.notebook.document import Document
-from reidkit.notebook.executing import file_execution
-from reidkit.notebook.library import select
+from reidkit.workbench.notebook.book.pages import link_pages
+from reidkit.workbench.notebook.document import Document
+from reidkit.workbench.notebook.executing import file_execution
+from reidkit.workbench.notebook.library import select
 
 BRIGHTNESS = "name => +getComputedStyle(document.body)[name].match(/\\d+/)[0]"
 

@@ -46,4 +46,4 @@ def search(run, folders):
 
 @pytest.fixture
 def no_embedding(monkeypatch):
-    monkeypatch.setattr("reidkit.crop_search.pipeline.load_network", lambda _: pytest.fail("embedding began"))
+    monkeypatch.setattr("reidkit.workbench.crop_search.pipeline.load_network", lambda _: pytest.fail("embedding began"))

@@ -6,7 +6,7 @@ import pytest
 from PIL import Image
 
 import reidkit as rk
-from reidkit.data import crops
+from reidkit.workbench.data import crops
 
 
 def test_every_kind_of_file_is_read_as_it_looks(search, folders):

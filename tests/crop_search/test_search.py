@@ -10,12 +10,12 @@ from hypothesis import strategies as st
 from PIL import Image
 
 import reidkit as rk
-from reidkit.crop_search import nearest, sheets
-from reidkit.crop_search.pairs import Pairs
-from reidkit.data import prepare
-from reidkit.data.crops import Crops
 from reidkit.metrics import unit_rows
-from reidkit.scoring.embedding import embed_pixels
+from reidkit.workbench.crop_search import nearest, sheets
+from reidkit.workbench.crop_search.pairs import Pairs
+from reidkit.workbench.data import prepare
+from reidkit.workbench.data.crops import Crops
+from reidkit.workbench.scoring.embedding import embed_pixels
 
 
 def unit(features):
@@ -145,6 +145,6 @@ def test_other_refusals_come_before_the_embedding(run, search, folders, no_embed
         search(run=replace(run, record=run.record | {"kind": "search"}))
     with pytest.raises(rk.ReidkitError, match="visible pictures only"):
         search(run=replace(run, record=run.record | {"modalities": ["visible"]}), query_modality="infrared")
-    monkeypatch.setattr("reidkit.crop_search.pipeline.MAX_QUERIES", 1)
+    monkeypatch.setattr("reidkit.workbench.crop_search.pipeline.MAX_QUERIES", 1)
     with pytest.raises(rk.ReidkitError, match="up to 1 queries"):
         search()

@@ -6,9 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import reidkit as rk
-from reidkit.crop_search.pairs import read_pairs
-from reidkit.crop_search.threshold import Threshold, place
-from reidkit.data.crops import list_crops
+from reidkit.workbench.crop_search.pairs import read_pairs
+from reidkit.workbench.crop_search.threshold import Threshold, place
+from reidkit.workbench.data.crops import list_crops
 
 CLEAN = "query,match,same\nq0.png,g2.png,yes\nq0.png,g1.png,no\nq1.png,door/g5.png,no\n"
 

@@ -2,9 +2,9 @@ import shutil
 
 import pytest
 
-from reidkit.data import digest
-from reidkit.scoring import trials_of
-from reidkit.synthetic import generated_root
+from reidkit.workbench.data import digest
+from reidkit.workbench.scoring import trials_of
+from reidkit.workbench.synthetic import generated_root
 
 
 @pytest.fixture

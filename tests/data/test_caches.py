@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from reidkit.data import check, contents, decoding, digest, load_data, pixel_cache, pixels, prepare
 from reidkit.errors import ReidkitError
+from reidkit.workbench.data import check, contents, decoding, digest, load_data, pixel_cache, pixels, prepare
 
 SIZE = (12, 6)
 
@@ -145,7 +145,7 @@ def test_a_mount_without_flock_is_reported(root, monkeypatch, code):
 
 def test_two_processes_fill_one_cache_without_heavy_libraries(root, cache):
     script = (
-        "import sys; from reidkit.data import *; train = load_data('regdb', sys.argv[1]).train;"
+        "import sys; from reidkit.workbench.data import *; train = load_data('regdb', sys.argv[1]).train;"
         "print(digest(train), pixels(train, (12, 6)).sum(), *{'torch', 'pooch', 'matplotlib'} & {*sys.modules})"
     )
     workers = [subprocess.Popen([sys.executable, "-c", script, root], stdout=subprocess.PIPE, text=True) for _ in "ab"]

@@ -7,8 +7,8 @@ import shutil
 import pytest
 from PIL import Image
 
-from reidkit.data import check, load_data
 from reidkit.errors import ReidkitError
+from reidkit.workbench.data import check, load_data
 
 
 def refusal(name, root):

@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 from PIL import Image, ImageFile
 
-from reidkit.data import as_pixels, prepare, read_image
-from reidkit.data.decoding import decode
 from reidkit.errors import ReidkitError
+from reidkit.workbench.data import as_pixels, prepare, read_image
+from reidkit.workbench.data.decoding import decode
 
 COLOURS = np.random.default_rng(0).integers(0, 256, (16, 8, 3), np.uint8)
 THERMAL = np.linspace(7000, 8500, 64 * 32).reshape(64, 32)

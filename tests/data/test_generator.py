@@ -10,14 +10,14 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from reidkit import synthetic
-from reidkit.data import check, load_data
 from reidkit.errors import ReidkitError
-from reidkit.scoring import trials_of
-from reidkit.synthetic import cameras, generated_root, write_tree
-from reidkit.synthetic.cameras import Camera, photograph
-from reidkit.synthetic.people import PRINTED, Material, invent_person
-from reidkit.synthetic.stand_ins import WRITERS
+from reidkit.workbench import synthetic
+from reidkit.workbench.data import check, load_data
+from reidkit.workbench.scoring import trials_of
+from reidkit.workbench.synthetic import cameras, generated_root, write_tree
+from reidkit.workbench.synthetic.cameras import Camera, photograph
+from reidkit.workbench.synthetic.people import PRINTED, Material, invent_person
+from reidkit.workbench.synthetic.stand_ins import WRITERS
 
 CROWD = [invent_person("crowd", number) for number in range(1500)]
 
@@ -69,7 +69,7 @@ def test_market_has_distractors_and_junk():
 
 
 def test_racing_processes_share_one_tree_with_the_same_bytes_as_ours(tmp_path):
-    code = "from reidkit.synthetic import generated_root; print(generated_root('regdb', 'smoke'))"
+    code = "from reidkit.workbench.synthetic import generated_root; print(generated_root('regdb', 'smoke'))"
     settings = [os.environ | {"REIDKIT_CACHE": str(tmp_path), "PYTHONHASHSEED": seed} for seed in "12"]
     racers = [subprocess.Popen([sys.executable, "-c", code], env=env, stdout=subprocess.PIPE) for env in settings]
     (root,) = {Path(os.fsdecode(racer.communicate()[0].strip())) for racer in racers}

@@ -6,8 +6,8 @@ import shutil
 import pytest
 from PIL import Image
 
-from reidkit.data import SETS, check, load_data
 from reidkit.errors import ReidkitError
+from reidkit.workbench.data import SETS, check, load_data
 
 STAND_INS = [name for name in SETS if not name.startswith("ward")]
 
@@ -117,5 +117,5 @@ def test_a_wrong_path_is_explained(tmp_path, path, cause):
 
 def test_the_search_of_a_vast_folder_gives_up(tree, tmp_path, monkeypatch):
     tree("sysu")
-    monkeypatch.setattr("reidkit.data.folders.MAX_FOLDERS", 10)
+    monkeypatch.setattr("reidkit.workbench.data.folders.MAX_FOLDERS", 10)
     assert "Name one nearer" in check("market", tmp_path).problems[0]

@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 from PIL import Image, PngImagePlugin
 
-from reidkit.data import SETS, Images, check, digest, load_data, picture_digests
 from reidkit.errors import ReidkitError
+from reidkit.workbench.data import SETS, Images, check, digest, load_data, picture_digests
 
 
 def images_of(root, *names):

@@ -3,9 +3,9 @@ import pickle
 import numpy as np
 import pytest
 
-from reidkit.data import SETS, check, digest, how_to_obtain, load_data, location, outline, pixels
 from reidkit.errors import ReidkitError
-from reidkit.scoring import trials_of
+from reidkit.workbench.data import SETS, check, digest, how_to_obtain, load_data, location, outline, pixels
+from reidkit.workbench.scoring import trials_of
 
 
 def test_paper_scale_never_falls_back_to_generated_people():

@@ -7,10 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
-from reidkit.data import check, load_data
-from reidkit.data.spreadsheet import number
 from reidkit.errors import ReidkitError
-from reidkit.scoring import score, score_protocol, trials_of
+from reidkit.workbench.data import check, load_data
+from reidkit.workbench.data.spreadsheet import number
+from reidkit.workbench.scoring import score, score_protocol, trials_of
 
 PEOPLE = {"007": "train", "12": "train", "Zoë": "train", "Li": "train", "王芳": "test", "bob": "test"}
 SENSORS = {"door": "visible", "yard": "visible", "night": "infrared"}
@@ -122,7 +122,7 @@ def test_each_of_excel_s_formats_equals_the_clean_file(saved, essence, name, enc
 
 
 def test_an_oversized_file_is_refused(saved, monkeypatch):
-    monkeypatch.setattr("reidkit.data.spreadsheet.MAX_MEGABYTES", 0)
+    monkeypatch.setattr("reidkit.workbench.data.spreadsheet.MAX_MEGABYTES", 0)
     assert "larger than" in check(saved(CLEAN)).problems[0]
 
 

@@ -7,8 +7,8 @@ import pytest
 from PIL import Image
 from scipy.io import loadmat
 
-from reidkit.data import check, load_data
-from reidkit.scoring import trials_of
+from reidkit.workbench.data import check, load_data
+from reidkit.workbench.scoring import trials_of
 
 
 @pytest.fixture

@@ -11,9 +11,9 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from reidkit.data import SETS, digest, load_data, pixels, ward
 from reidkit.errors import ReidkitError
-from reidkit.scoring import trials_of
+from reidkit.workbench.data import SETS, digest, load_data, pixels, ward
+from reidkit.workbench.scoring import trials_of
 
 
 def png(*colour):
@@ -68,7 +68,7 @@ def test_one_download_serves_both_sets(server):
 
 
 def test_the_two_sets_do_not_share_cached_pixels(server, monkeypatch):
-    monkeypatch.setattr("reidkit.data.pixel_cache.FEW", 0)
+    monkeypatch.setattr("reidkit.workbench.data.pixel_cache.FEW", 0)
     assert [pixels(load_data(name).test, (2, 1))[2, 0, 0, 2] for name in ("ward", "ward-ir")] == [99, 2]
 
 

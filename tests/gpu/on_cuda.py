@@ -15,15 +15,17 @@ import torch
 from torch.utils._python_dispatch import _disable_current_modes
 
 import reidkit as rk
-from reidkit.notebook.collecting import run_cell
-from reidkit.notebook.library import notebooks_in, packaged_notebooks
-from reidkit.runs import acceleration, doctor, estimates
-from reidkit.runs.acceleration import accelerated_step
-from reidkit.runs.dispatch import Placement
-from reidkit.runs.witness import Behaviour
-from reidkit.scoring.embedding import embed_pixels
-from reidkit.training.device import PixelSource, choose_precision, default_device
 from reidkit.training.loop import Trainer
+from reidkit.workbench import doctor
+from reidkit.workbench.hardware.device import PixelSource, choose_precision, default_device
+from reidkit.workbench.identity.behaviour import Behaviour
+from reidkit.workbench.jobs import estimates
+from reidkit.workbench.jobs.dispatch import Placement
+from reidkit.workbench.notebook.collecting import run_cell
+from reidkit.workbench.notebook.library import notebooks_in, packaged_notebooks
+from reidkit.workbench.scoring.embedding import embed_pixels
+from reidkit.workbench.speed import acceleration
+from reidkit.workbench.speed.acceleration import accelerated_step
 
 PRETEND = bool(os.environ.get("REIDKIT_TEST_CUDA"))
 CUDA = torch.device("cuda", 0)
@@ -71,8 +73,8 @@ def interrupt(train_one, experiment):
             raise KeyboardInterrupt
 
     with pytest.MonkeyPatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr("reidkit.runs.progress.Progress.update", press_control_c)
-        patch.setattr("reidkit.runs.progress.Progress.poll", lambda _: None)
+        patch.setattr("reidkit.workbench.jobs.progress.Progress.update", press_control_c)
+        patch.setattr("reidkit.workbench.jobs.progress.Progress.poll", lambda _: None)
         train_one(experiment)
 
 
@@ -154,7 +156,7 @@ def test_training_hands_its_memory_back(small, train_one, gpu):
 def test_resident_and_copied_images_are_the_same(monkeypatch):
     pixels, rows = torch.randint(256, (2000, 8, 4, 3)).byte().numpy(), torch.randint(2000, (3, 5)).numpy()
     resident = PixelSource(pixels, CUDA)
-    monkeypatch.setattr("reidkit.training.device.RESIDENT_SHARE", 0)
+    monkeypatch.setattr("reidkit.workbench.hardware.device.RESIDENT_SHARE", 0)
     copied = PixelSource(pixels, CUDA)
     assert resident.resident is not None and copied.resident is None
     assert all(map(torch.equal, resident(rows), copied(rows)))
@@ -268,7 +270,7 @@ def on_the_cpu(function):
     def wrapped(*arguments, **options):
         with pytest.MonkeyPatch.context() as patch, _disable_current_modes():
             patch.setattr(torch.cuda, "is_available", lambda: False)
-            patch.setattr("reidkit.runs.dispatch.gpu_fault", lambda: None)
+            patch.setattr("reidkit.workbench.jobs.dispatch.gpu_fault", lambda: None)
             patch.setattr(torch.accelerator, "current_accelerator", lambda **_: None)
             return function(*arguments, **options)
 

@@ -9,12 +9,12 @@ import pytest
 import torch
 
 import reidkit as rk
-from reidkit.runs.dispatch import Placement
-from reidkit.runs.fit import Manner
-from reidkit.runs.matching import jobs_of
-from reidkit.runs.packing import PackedJob
-from reidkit.runs.slurm import Cluster
-from reidkit.training.cards import gpu_fault
+from reidkit.workbench.hardware.cards import gpu_fault
+from reidkit.workbench.jobs.dispatch import Placement
+from reidkit.workbench.jobs.fit import Manner
+from reidkit.workbench.jobs.matching import jobs_of
+from reidkit.workbench.jobs.packing import PackedJob
+from reidkit.workbench.jobs.slurm import Cluster
 
 CU130 = ["sm_75", "sm_80", "sm_86", "sm_90", "sm_100", "sm_120"]
 
@@ -123,7 +123,7 @@ def test_a_hidden_card_is_no_fault(machine, monkeypatch):
 
 def test_a_slurm_job_that_asked_for_a_gpu_does_not_take_the_cpu(machine, lpgat, outputs, monkeypatch):
     for gpus in (0, 1):
-        monkeypatch.setattr("reidkit.runs.slurm.configured_cluster", lambda gpus=gpus: Cluster(gpus=gpus))
+        monkeypatch.setattr("reidkit.workbench.jobs.slurm.configured_cluster", lambda gpus=gpus: Cluster(gpus=gpus))
         manner = Placement(slurm=True).manner
         assert manner == Manner(needs_gpu=bool(gpus))
     packed = PackedJob.of(jobs_of(lpgat)["lpgat"][0], manner)
@@ -173,6 +173,6 @@ def test_a_worker_takes_over_from_a_process_that_cuda_has_spoilt(machine, pools,
     jobs = jobs_of(rk.repeat(lpgat, [0, 1, 2]))["lpgat"]
     machine(capabilities=[(8, 0)])
     monkeypatch.setattr(torch.cuda, "synchronize", lambda _: None)
-    monkeypatch.setattr("reidkit.runs.dispatch.execute", fail)
+    monkeypatch.setattr("reidkit.workbench.jobs.dispatch.execute", fail)
     assert list(Placement().train(jobs, {job.key: "" for job in jobs})) == [jobs[0].key]
     assert [pool.seeds for pool in pools] == [[1, 2]]

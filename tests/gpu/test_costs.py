@@ -6,11 +6,12 @@ import pytest
 import torch
 
 import reidkit as rk
-from reidkit.cli import main
-from reidkit.runs import doctor, estimates
-from reidkit.runs.matching import jobs_of
-from reidkit.runs.meter import Meter
 from reidkit.training.batched import BatchedChores
+from reidkit.workbench import doctor
+from reidkit.workbench.cli import main
+from reidkit.workbench.hardware.meter import Meter
+from reidkit.workbench.jobs import estimates
+from reidkit.workbench.jobs.matching import jobs_of
 
 CPU = torch.device("cpu")
 
@@ -68,7 +69,7 @@ def test_the_plan_times_the_step_alone(lpgat, monkeypatch):
         now[0] += seconds
         return value
 
-    monkeypatch.setattr("reidkit.runs.meter.time", type("Clock", (), {"perf_counter": lambda: now[0]}))
+    monkeypatch.setattr("reidkit.workbench.hardware.meter.time", type("Clock", (), {"perf_counter": lambda: now[0]}))
     monkeypatch.setattr(estimates, "noise_images", lambda *a: lambda rows: (later(100, x) for x in noise(*a)(rows)))
     monkeypatch.setattr("reidkit.training.loop.Trainer.step", lambda *a: later(2, step(*a)))
     assert estimates.estimate(lpgat, CPU)["step_seconds"] == 2

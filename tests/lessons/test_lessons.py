@@ -16,10 +16,10 @@ from IPython.utils.capture import capture_output
 from matplotlib import pyplot as plt
 
 import reidkit as rk
-from reidkit.config import outputs_folder
-from reidkit.notebook.collecting import collect
-from reidkit.notebook.document import Document
-from reidkit.notebook.library import PAPERS, folder_of, notebooks_in, packaged_notebooks
+from reidkit.workbench.config import outputs_folder
+from reidkit.workbench.notebook.collecting import collect
+from reidkit.workbench.notebook.document import Document
+from reidkit.workbench.notebook.library import PAPERS, folder_of, notebooks_in, packaged_notebooks
 
 pytestmark = pytest.mark.xdist_group("lessons")
 

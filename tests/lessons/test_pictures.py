@@ -7,8 +7,8 @@ import pytest
 import torch
 
 import reidkit as rk
-from reidkit import lessons
-from reidkit.report.widgets.live import png
+from reidkit.workbench import lessons
+from reidkit.workbench.report.widgets.live import png
 
 DIAGRAMS = ["graph_nodes", "lpgat_overview", "centre_constraints"]
 DIAGRAMS += ["two_problems", "cminfonet_overview", "critic_layers", "consensus_module"]

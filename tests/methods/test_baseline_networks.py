@@ -10,9 +10,9 @@ from torch.nn import functional as F
 from torch.testing import assert_close
 
 import reidkit as rk
-from reidkit.data import outline
 from reidkit.models import ExpansionNet, Fuse, GatedNet, StripGate, TransformerNet
 from reidkit.models.vit import GOOGLE_NAMES, VisionTransformer
+from reidkit.workbench.data import outline
 
 METHODS = ["caj", "deen", "dns", "pmt"]
 

@@ -7,8 +7,8 @@ import torch
 from torch import nn
 
 import reidkit as rk
-from reidkit.data import outline
 from reidkit.models import Consensus, NonLocal, NonLocalNet, SaliencyGates, gem
+from reidkit.workbench.data import outline
 
 SIZE = (64, 32)
 FORMS = list(product(["global", "single"], repeat=2))

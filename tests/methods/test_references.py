@@ -15,12 +15,12 @@ import torch
 from torch.nn import functional as F
 
 import reidkit as rk
-from reidkit.data import outline
-from reidkit.models.released import is_unused, released_names
 from reidkit.models.vit import resized_positions
-from reidkit.scoring.embedding import Embedder
 from reidkit.training.augmentation import UNCHANGED, draw_choices
 from reidkit.training.loop import Trainer
+from reidkit.workbench.data import outline
+from reidkit.workbench.exchange.released import is_unused, released_names
+from reidkit.workbench.scoring.embedding import Embedder
 
 METHODS = ["agw", "caj", "deen", "dns", "pmt"]
 PEOPLE = 7

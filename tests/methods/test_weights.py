@@ -4,7 +4,7 @@ import huggingface_hub
 import pytest
 
 import reidkit as rk
-from reidkit.models.weights import IMAGENET, pretrained_weights
+from reidkit.workbench.pretrained import IMAGENET, pretrained_weights
 
 
 @pytest.mark.parametrize(

@@ -7,8 +7,8 @@ import nbformat
 import pytest
 from IPython.utils.capture import capture_output
 
-from reidkit.cli import main
-from reidkit.notebook import executing
+from reidkit.workbench.cli import main
+from reidkit.workbench.notebook import executing
 
 PARAMETERS = 'scale = "smoke"\nseed = 0\nseeds = []\ndata = []\ntau = 0.2\namp = True\nvalues = [1, 2]\nsize = (1, 2)'
 

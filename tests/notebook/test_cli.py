@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 
 import reidkit as rk
-from reidkit.notebook.collecting import run_cell
+from reidkit.workbench.notebook.collecting import run_cell
 
 
 def modules_after(code):
@@ -21,7 +21,7 @@ def modules_after(code):
 
 
 def test_help_imports_nothing_heavy():
-    assert not modules_after("from reidkit.cli import main\nmain(['--help'])") & {"torch", "numpy", "pandas"}
+    assert not modules_after("from reidkit.workbench.cli import main\nmain(['--help'])") & {"torch", "numpy", "pandas"}
 
 
 def test_training_imports_without_jupyter():
@@ -31,7 +31,7 @@ def test_training_imports_without_jupyter():
 
 def test_a_kernel_does_not_import_what_only_executing_notebooks_needs():
     loaded = modules_after("import reidkit as rk\nrk.Notebook")
-    assert "reidkit.notebook.context" in loaded and not loaded & {"nbformat", "nbconvert", "papermill"}
+    assert "reidkit.workbench.notebook.context" in loaded and not loaded & {"nbformat", "nbconvert", "papermill"}
 
 
 def test_init_never_overwrites(reidkit, tmp_path):
@@ -62,7 +62,7 @@ def test_refreshing_keeps_each_edit_and_passes_over_a_notebook_that_was_only_run
 
 
 def test_a_minimal_project_has_only_the_template(reidkit, tmp_path, monkeypatch):
-    monkeypatch.setattr("reidkit.notebook.library.TEMPLATE", "start/own_loss")
+    monkeypatch.setattr("reidkit.workbench.notebook.library.TEMPLATE", "start/own_loss")
     assert "`reidkit reproduce start/own_loss`" in reidkit("init", tmp_path, "--minimal")[1]
     assert {path.name for path in tmp_path.rglob("*.*")} == {"own_loss.ipynb", "reidkit.toml"}
 

@@ -9,10 +9,10 @@ import nbformat
 import pytest
 
 import reidkit as rk
-from reidkit.data import Dataset
 from reidkit.experiment import Experiment
-from reidkit.notebook.library import notebooks_in, packaged_notebooks
-from reidkit.runs import Run
+from reidkit.workbench.data import Dataset
+from reidkit.workbench.notebook.library import notebooks_in, packaged_notebooks
+from reidkit.workbench.runs import Run
 
 NOTEBOOKS = notebooks_in(packaged_notebooks())
 API = (Path(__file__).parents[2] / "docs/api.md").read_text("utf-8")

@@ -8,7 +8,7 @@ import pytest
 from matplotlib.figure import Figure
 
 import reidkit as rk
-from reidkit.notebook.filing import results
+from reidkit.workbench.notebook.filing import results
 
 SAVE = 'import pandas as pd\nnb.save_table(pd.DataFrame({"withdrawn": [tau]}), "old")'
 

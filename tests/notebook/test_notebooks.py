@@ -9,11 +9,11 @@ import papermill
 import pytest
 
 import reidkit as rk
-from reidkit.notebook.book.pages import page_of
-from reidkit.notebook.collecting import defaults
-from reidkit.notebook.document import Document
-from reidkit.notebook.filing import Record
-from reidkit.notebook.library import folder_of, notebooks_in, packaged_notebooks
+from reidkit.workbench.notebook.book.pages import page_of
+from reidkit.workbench.notebook.collecting import defaults
+from reidkit.workbench.notebook.document import Document
+from reidkit.workbench.notebook.filing import Record
+from reidkit.workbench.notebook.library import folder_of, notebooks_in, packaged_notebooks
 
 NOTEBOOKS = notebooks_in(packaged_notebooks())
 NOT_LESSONS = [name for name, path in NOTEBOOKS.items() if not Document(path).is_lesson]

@@ -6,10 +6,10 @@ import nbformat
 import pytest
 
 import reidkit as rk
-from reidkit.config import outputs_folder
-from reidkit.notebook.conversions import like
-from reidkit.notebook.document import declared
-from reidkit.notebook.sources import parse_entries, source_for
+from reidkit.workbench.config import outputs_folder
+from reidkit.workbench.notebook.conversions import like
+from reidkit.workbench.notebook.document import declared
+from reidkit.workbench.notebook.sources import parse_entries, source_for
 
 DEFAULTS = {"amp": True, "values": [1, 2], "size": (1, 2), "rate": 0.1, "seed": 0, "seeds": [], "data": [], "path": ""}
 DEFAULTS |= {"changes": {}}

@@ -6,7 +6,7 @@ from pathlib import Path
 import nbformat
 import pytest
 
-from reidkit.notebook.filing import Record, filing
+from reidkit.workbench.notebook.filing import Record, filing
 
 TOOL = runpy.run_path(str(Path(__file__).parents[2] / "tools/publish.py"))
 SLIDER = """
@@ -45,7 +45,9 @@ def test_it_keeps_other_files_and_leaves_stills_working_links_and_no_local_path(
 
 
 def test_it_refuses_real_people_and_too_many_bytes(publish, write_notebook, smoke_sysu, monkeypatch):
-    monkeypatch.setattr("reidkit.notebook.context.load_data", lambda *_, **__: replace(smoke_sysu, label="sysu"))
+    monkeypatch.setattr(
+        "reidkit.workbench.notebook.context.load_data", lambda *_, **__: replace(smoke_sysu, label="sysu")
+    )
     write_notebook("a", runs='nb.load("sysu")')
     with pytest.raises(SystemExit, match="mine/a did not run on generated people"):
         publish()

@@ -6,9 +6,9 @@ import papermill
 import pytest
 
 import reidkit as rk
-from reidkit.notebook import executing
-from reidkit.notebook.collecting import collect
-from reidkit.notebook.library import select
+from reidkit.workbench.notebook import executing
+from reidkit.workbench.notebook.collecting import collect
+from reidkit.workbench.notebook.library import select
 
 OWN_LOSS = """
 SCALE = 0.5

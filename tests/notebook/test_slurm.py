@@ -7,8 +7,8 @@ import pandas as pd
 import pytest
 
 import reidkit as rk
-from reidkit.runs import slurm
-from reidkit.runs.matching import jobs_of
+from reidkit.workbench.jobs import slurm
+from reidkit.workbench.jobs.matching import jobs_of
 
 PARTITION = "reidkit-test"
 RUNS = """

@@ -7,9 +7,9 @@ import pytest
 from scipy.stats import t, ttest_rel
 
 import reidkit as rk
-from reidkit.notebook.library import packaged_notebooks
-from reidkit.report.printed import ITEMS, Variant, printed_table
-from reidkit.report.tables.verdicts import seeds_needed
+from reidkit.workbench.notebook.library import packaged_notebooks
+from reidkit.workbench.report.printed import ITEMS, Variant, printed_table
+from reidkit.workbench.report.tables.verdicts import seeds_needed
 
 B, C3L = {"graph": None, "c3l": None}, {"graph": None}
 

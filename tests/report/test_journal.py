@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 import reidkit as rk
-from reidkit.report import Latex, journal_table
+from reidkit.workbench.report import Latex, journal_table
 
 QUOTED = "Method,Cite,Venue,Rank-1 (%),mAP\nRéseau & co,ye_2021,ICCV 21,69.88,66.89\nOld,,,47.5,-\n"
 REGDB = {"dataset": "regdb", "data": "regdb", "protocol": "visible-to-infrared", "splits": 10, "draw": "fixed"}

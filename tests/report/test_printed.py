@@ -3,8 +3,8 @@ import re
 
 import pytest
 
-from reidkit.report.printed import ITEMS, number, printed_table
-from reidkit.scoring.protocols import PROTOCOLS
+from reidkit.workbench.report.printed import ITEMS, number, printed_table
+from reidkit.workbench.scoring.protocols import PROTOCOLS
 
 PAPERS_ITEMS = [item for item in ITEMS if not item.startswith("baselines/")]
 NUMERALS = ["I", "II", "III", "IV", "V", "VI", "VII", "VIII", "IX"]

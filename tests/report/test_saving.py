@@ -5,7 +5,7 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 import reidkit as rk
-from reidkit.report import plots
+from reidkit.workbench.report import plots
 
 
 @pytest.fixture

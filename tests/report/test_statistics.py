@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import reidkit as rk
-from reidkit.report.tables.statistics import results
+from reidkit.workbench.report.tables.statistics import results
 
 grids = st.integers(2, 4).flatmap(
     lambda splits: st.lists(st.lists(st.floats(0, 100), min_size=splits, max_size=splits), min_size=2, max_size=4)

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 import reidkit as rk
-from reidkit.report import plots
+from reidkit.workbench.report import plots
 
 PRESET = {"tau": 0.2, "beta": 2, "graph_weight": 0.4, "similarity": "cosine"}
 

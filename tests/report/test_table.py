@@ -12,8 +12,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import reidkit as rk
-from reidkit.report import Table
-from reidkit.report.printed import ITEMS
+from reidkit.workbench.report import Table
+from reidkit.workbench.report.printed import ITEMS
 
 AWKWARD = r"[a]_b & 50% $x^2$ #1 {c} ~ \relax <b>|*d*| `e` -- β λ₁ ⋆"
 texts = st.text("ab1 \\`*_[]()|$~#&<>!;\"'=+-", min_size=1).map(lambda text: " ".join(text.split())).filter(bool)

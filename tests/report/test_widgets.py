@@ -8,11 +8,11 @@ from IPython.core.formatters import DisplayFormatter
 from matplotlib.figure import Figure
 
 import reidkit as rk
-from reidkit.report import widgets
-from reidkit.report.plots.grad_cam import grad_cam
-from reidkit.runs.rebuilding import load_network
-from reidkit.scoring import scores as scoring
-from reidkit.scoring import trials_of
+from reidkit.workbench.report import widgets
+from reidkit.workbench.report.plots.grad_cam import grad_cam
+from reidkit.workbench.runs.rebuilding import load_network
+from reidkit.workbench.scoring import scores as scoring
+from reidkit.workbench.scoring import trials_of
 
 
 @pytest.fixture(scope="module")
@@ -28,7 +28,7 @@ def runs(full):
 @pytest.fixture
 def unrendered(monkeypatch):
     """Figures are built but not rasterised, which is most of their cost."""
-    monkeypatch.setattr("reidkit.report.widgets.live.png", lambda _: b"picture")
+    monkeypatch.setattr("reidkit.workbench.report.widgets.live.png", lambda _: b"picture")
 
 
 def test_live_follows_its_controls_and_shows_errors_as_text():

@@ -7,7 +7,7 @@ import time
 
 import pytest
 
-from reidkit.notebook.collecting import run_cell
+from reidkit.workbench.notebook.collecting import run_cell
 
 
 @pytest.fixture

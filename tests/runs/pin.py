@@ -14,11 +14,12 @@ import torch
 
 import reidkit as rk
 from reidkit.presets.gate_search import trainer_class
-from reidkit.runs.fingerprint import revisions
-from reidkit.runs.fingerprint.values import Walk
-from reidkit.runs.key import Job, keyed_parts, loop_code
-from reidkit.runs.witness import CPU, Behaviour, PortableMasks, differences, embedding_witness
-from reidkit.training.device import noise_images, training_on
+from reidkit.workbench.fingerprint import revisions
+from reidkit.workbench.fingerprint.values import Walk
+from reidkit.workbench.hardware.device import noise_images, training_on
+from reidkit.workbench.identity.behaviour import CPU, Behaviour, PortableMasks, differences, embedding_witness
+from reidkit.workbench.identity.key import keyed_parts, loop_code
+from reidkit.workbench.jobs.job import Job
 
 PINNED = Path(__file__).with_name("pinned.json")
 

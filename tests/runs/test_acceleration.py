@@ -5,7 +5,7 @@ import shutil
 import pytest
 import torch
 
-from reidkit.runs.acceleration import accelerated_step
+from reidkit.workbench.speed.acceleration import accelerated_step
 
 
 def logs_of(trainer, mode):

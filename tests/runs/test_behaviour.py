@@ -17,10 +17,10 @@ from torch import nn
 from torch.nn import functional as F
 
 import reidkit as rk
-from reidkit.runs.fit import Manner, execute
-from reidkit.runs.matching import jobs_of
-from reidkit.runs.witness import differences
 from reidkit.training.augmentation import Normalise
+from reidkit.workbench.identity.behaviour import differences
+from reidkit.workbench.jobs.fit import Manner, execute
+from reidkit.workbench.jobs.matching import jobs_of
 
 SIZE = "import collections, enum, functools, os\ndef size(f):\n    return f.pooled.pow(2).mean()\n"
 HIDDEN = {  # each defines `piece` from K, or from what `hide` leaves in a library, the environment and a file
@@ -72,7 +72,7 @@ def hide(tmp_path, monkeypatch):
     flags = types.ModuleType("flags")
     flags.__file__ = str(tmp_path / "site-packages/flags.py")
     monkeypatch.setitem(sys.modules, "flags", flags)
-    monkeypatch.setattr("reidkit.runs.fingerprint.libraries.packages_distributions", dict)
+    monkeypatch.setattr("reidkit.workbench.fingerprint.libraries.packages_distributions", dict)
     monkeypatch.setenv("FILE", str(tmp_path / "weights.npy"))
 
     def put(k):
@@ -135,7 +135,7 @@ def test_code_that_gives_two_answers_is_refused(small, train_one):
 
 WITNESSES = """
 import json, torch, reidkit as rk
-from reidkit.runs.witness import Behaviour
+from reidkit.workbench.identity.behaviour import Behaviour
 data = rk.load_data("sysu", scale="smoke")
 made = {name: getattr(rk.presets, name)(data, "smoke") for name in rk.presets.__all__}
 made["dropout"] = made["agw"].with_module("drop", torch.nn.Dropout2d, after="stage2").vary(backbone="resnet18")
@@ -199,7 +199,7 @@ def test_training_and_embedding_ignore_the_callers_state(small, smoke_sysu, trai
     [
         ("reidkit.training.augmentation.Normalise.forward", lambda _, pixels: pixels.permute(0, 3, 1, 2) / 127.5 - 1),
         ("reidkit.models.nonlocal_net.gem", lambda maps, _: maps.mean((2, 3))),
-        ("reidkit.data.decoding.read_image", lambda path: Image.open(path).convert("L").convert("RGB")),
+        ("reidkit.workbench.data.decoding.read_image", lambda path: Image.open(path).convert("L").convert("RGB")),
     ],
 )
 def test_a_run_gives_its_own_features_or_is_refused(name, edit, small, smoke_sysu, train_one, monkeypatch):

@@ -5,7 +5,7 @@ import torch
 from safetensors.torch import save_file
 
 import reidkit as rk
-from reidkit.runs import embedding
+from reidkit.workbench.runs import embedding
 
 
 class TwoFaced(torch.nn.Module):

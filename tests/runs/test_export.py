@@ -11,8 +11,8 @@ import torch
 from torch import nn
 
 import reidkit as rk
-from reidkit.cli import main
-from reidkit.runs import exporting
+from reidkit.workbench.cli import main
+from reidkit.workbench.exchange import exporting
 
 BATCHES = ([0], [1], [0] * 6, [1] * 7, [1, 0, 0, 1, 1, 1, 0, 1, 0])
 

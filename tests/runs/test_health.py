@@ -5,7 +5,7 @@ import pytest
 import torch
 
 import reidkit as rk
-from reidkit.runs.health import ended_collapsed
+from reidkit.workbench.jobs.health import ended_collapsed
 
 
 class Exploding(torch.nn.Module):

@@ -11,9 +11,9 @@ import torch
 from torch.nn import functional as F
 
 import reidkit as rk
-from reidkit.cli import main
-from reidkit.models.released import released_names
 from reidkit.training.model import Model
+from reidkit.workbench.cli import main
+from reidkit.workbench.exchange.released import released_names
 
 SCORES = {"cmc": np.float32([0.475, 0.6]), "mAP": np.float64(0.4765), "mINP": np.float32(0.353), "epoch": 30}
 

@@ -9,8 +9,8 @@ import torch
 from safetensors.torch import save_file
 
 import reidkit as rk
-from reidkit.runs.fingerprint import fingerprint
-from reidkit.runs.fingerprint.libraries import library, with_version
+from reidkit.workbench.fingerprint import fingerprint
+from reidkit.workbench.fingerprint.libraries import library, with_version
 
 LOSS = """
 MARGIN = 0.3
@@ -214,7 +214,7 @@ def test_a_file_edited_after_its_import_never_lends_its_text_to_the_old_code(own
         ("reidkit.training.loop.draw_batches", lambda *_: None),
         ("reidkit.models.stripe_net.resnet", lambda *_: None),
         ("reidkit.losses.centres.centres", lambda *_: None),
-        ("reidkit.data.decoding.read_image", lambda *_: None),
+        ("reidkit.workbench.data.decoding.read_image", lambda *_: None),
     ],
 )
 def test_the_packages_own_code_is_covered(name, value, lpgat, key_of, monkeypatch):

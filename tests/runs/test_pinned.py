@@ -11,9 +11,9 @@ from pathlib import Path
 import pytest
 
 import reidkit as rk
-from reidkit.runs.fingerprint import libraries
-from reidkit.runs.fingerprint.values import Walk
-from reidkit.runs.stored_scores import scoring_code
+from reidkit.workbench.fingerprint import libraries
+from reidkit.workbench.fingerprint.values import Walk
+from reidkit.workbench.runs.stored_scores import scoring_code
 
 TOOL = Path(__file__).with_name("pin.py")
 pin = runpy.run_path(str(TOOL))

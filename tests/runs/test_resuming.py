@@ -9,7 +9,7 @@ import pytest
 import torch
 
 import reidkit as rk
-from reidkit.runs.fit import checkpoint_due
+from reidkit.workbench.jobs.fit import checkpoint_due
 
 # A loss with weights, a counter of its own and random draws, on top of CMInfoNet's critics and search.
 EXPERIMENT = """
@@ -40,7 +40,7 @@ Path.write_bytes = half_written
 }
 IMPORTS = """
 from pathlib import Path
-from reidkit.runs.progress import Progress
+from reidkit.workbench.jobs.progress import Progress
 die = lambda: os.kill(os.getpid(), signal.SIGKILL)
 """
 
@@ -73,7 +73,7 @@ def test_a_killed_run_resumes_to_the_weights_of_an_unbroken_one(
 def test_two_processes_train_each_run_once(start_script, tmp_path):
     source = f"""
         from pathlib import Path
-        from reidkit.runs import fit as fitting
+        from reidkit.workbench.jobs import fit as fitting
         fit = fitting.fit
         fitting.fit = lambda job, *rest: (print(job.key), time.sleep(1), fit(job, *rest))
         rows = rk.repeat({{"a": lpgat, "b": cminfonet}}, [0, 1])
@@ -112,8 +112,8 @@ def interrupted(lpgat, train_one, outputs, monkeypatch):
             raise KeyboardInterrupt
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr("reidkit.runs.progress.Progress.update", press_control_c)
-        patch.setattr("reidkit.runs.progress.Progress.poll", lambda _: None)
+        patch.setattr("reidkit.workbench.jobs.progress.Progress.update", press_control_c)
+        patch.setattr("reidkit.workbench.jobs.progress.Progress.poll", lambda _: None)
         train_one(lpgat)
     return next(outputs.glob("runs/*/resume.pt"))
 

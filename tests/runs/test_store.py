@@ -4,13 +4,13 @@ import numpy as np
 import pytest
 
 import reidkit as rk
-from reidkit.runs import RunFolder
-from reidkit.scoring.embedding import embed_pixels
+from reidkit.workbench.runs import RunFolder
+from reidkit.workbench.scoring.embedding import embed_pixels
 
 
 def test_a_rerun_trains_nothing(cminfonet, train_one, monkeypatch):
     first = train_one(cminfonet)
-    monkeypatch.setattr("reidkit.runs.fit.fit", None)
+    monkeypatch.setattr("reidkit.workbench.jobs.fit.fit", None)
     assert train_one(cminfonet).record == first.record
     plan = rk.plan({"again": cminfonet})
     assert plan.state.tolist() == ["done", "done"] and plan.minutes.sum() == 0

@@ -10,9 +10,9 @@ import torch
 from PIL import Image
 
 import reidkit as rk
-from reidkit.runs import stored_scores
-from reidkit.runs.fingerprint import libraries
-from reidkit.scoring import draws, protocols
+from reidkit.workbench.fingerprint import libraries
+from reidkit.workbench.runs import stored_scores
+from reidkit.workbench.scoring import draws, protocols
 
 QUIET = {"progress": lambda *_: None}
 

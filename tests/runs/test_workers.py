@@ -5,10 +5,10 @@ import pytest
 import torch
 
 import reidkit as rk
-from reidkit.runs.fit import Manner
-from reidkit.runs.matching import jobs_of
-from reidkit.runs.packing import PackedJob
-from reidkit.runs.workers import gpu_environments
+from reidkit.workbench.jobs.fit import Manner
+from reidkit.workbench.jobs.matching import jobs_of
+from reidkit.workbench.jobs.packing import PackedJob
+from reidkit.workbench.jobs.workers import gpu_environments
 
 CELL = """
 import dataclasses, os, time

@@ -8,9 +8,9 @@ import pytest
 from scipy.io import savemat
 
 from reidkit import ReidkitError, score
-from reidkit.data.naming import parse_paths
-from reidkit.scoring import draws
-from reidkit.scoring.protocols import build_protocol
+from reidkit.workbench.data.naming import parse_paths
+from reidkit.workbench.scoring import draws
+from reidkit.workbench.scoring.protocols import build_protocol
 
 
 @pytest.fixture

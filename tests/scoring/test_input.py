@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from reidkit import ReidkitError, score
-from reidkit.scoring.scores import read_features
+from reidkit.workbench.scoring.scores import read_features
 
 
 def noise(paths):

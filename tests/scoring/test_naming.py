@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from reidkit import ReidkitError
-from reidkit.data.naming import is_image, parse_paths
+from reidkit.workbench.data.naming import is_image, parse_paths
 
 # set, path, (person, camera, infrared, is_query)
 NAMES = [

@@ -8,10 +8,10 @@ import numpy as np
 import pytest
 
 from reidkit import score
-from reidkit.data.naming import parse_paths
-from reidkit.scoring.draws import PERMUTATIONS_SHA256
-from reidkit.scoring.protocols import PROTOCOLS, build_protocol
-from reidkit.scoring.scores import read_features
+from reidkit.workbench.data.naming import parse_paths
+from reidkit.workbench.scoring.draws import PERMUTATIONS_SHA256
+from reidkit.workbench.scoring.protocols import PROTOCOLS, build_protocol
+from reidkit.workbench.scoring.scores import read_features
 
 
 @pytest.fixture(scope="module")

@@ -6,9 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from reidkit import ReidkitError, score
-from reidkit.data.naming import parse_paths
 from reidkit.metrics import reranked_distances, reranking, similarity, unit_rows
-from reidkit.scoring.protocols import build_protocol
+from reidkit.workbench.data.naming import parse_paths
+from reidkit.workbench.scoring.protocols import build_protocol
 
 
 def slow_reranking(queries, gallery, k1=20, k2=6, weight=0.3):

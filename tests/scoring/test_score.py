@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 from reidkit import ReidkitError, score
-from reidkit.data.naming import parse_paths
 from reidkit.metrics import similarity
-from reidkit.scoring.protocols import PROTOCOLS, build_protocol
-from reidkit.scoring.scores import ranked_matches, score_protocol
+from reidkit.workbench.data.naming import parse_paths
+from reidkit.workbench.scoring.protocols import PROTOCOLS, build_protocol
+from reidkit.workbench.scoring.scores import ranked_matches, score_protocol
 
 EVERY_PROTOCOL = [(name, protocol) for name in PROTOCOLS for protocol in PROTOCOLS[name]]
 

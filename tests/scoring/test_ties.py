@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 from reidkit import ReidkitError, score
-from reidkit.data.naming import parse_paths
-from reidkit.scoring import build_protocol
-from reidkit.scoring.scores import ranked_matches
+from reidkit.workbench.data.naming import parse_paths
+from reidkit.workbench.scoring import build_protocol
+from reidkit.workbench.scoring.scores import ranked_matches
 
 PERSON = np.tile(np.repeat(np.arange(1, 16), 3), 2)
 PATHS = [f"{'query' if row < 45 else 'gallery'}/{person}_{row}.jpg" for row, person in enumerate(PERSON)]

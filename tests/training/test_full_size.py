@@ -3,9 +3,9 @@ import pytest
 import torch
 
 import reidkit as rk
-from reidkit.models.weights import pretrained_weights
-from reidkit.training.device import choose_precision, default_device, noise_images
 from reidkit.training.loop import Trainer
+from reidkit.workbench.hardware.device import choose_precision, default_device, noise_images
+from reidkit.workbench.pretrained import pretrained_weights
 
 
 @pytest.mark.xdist_group("memory")

@@ -111,10 +111,10 @@ def test_a_seed_gives_the_same_run_even_with_scoring_in_between(cminfonet, agw, 
     other, first = train_one(agw), train_one(cminfonet).weights()
     monkeypatch.setenv("REIDKIT_OUTPUTS", str(outputs / "again"))
     monkeypatch.setattr(
-        "reidkit.runs.progress.Progress.update", lambda *_: (rk.evaluate(other, "all-single"), torch.rand(3))
+        "reidkit.workbench.jobs.progress.Progress.update", lambda *_: (rk.evaluate(other, "all-single"), torch.rand(3))
     )
     state = torch.get_rng_state()
-    monkeypatch.setattr("reidkit.runs.progress.Progress.poll", lambda *_: None)
+    monkeypatch.setattr("reidkit.workbench.jobs.progress.Progress.poll", lambda *_: None)
     assert same_weights(first, train_one(cminfonet).weights())
     assert torch.equal(state, torch.get_rng_state())
 

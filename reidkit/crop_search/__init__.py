@@ -1,6 +1,0 @@
-"""Nearest a folder of your own crops with a trained run. docs/search.md is the manual."""
-
-from reidkit.crop_search.pipeline import search
-from reidkit.crop_search.result import SearchResult
-
-__all__ = ["SearchResult", "search"]

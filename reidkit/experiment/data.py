@@ -1,0 +1,37 @@
+"""What the core needs to know of a data set. `rk.load_data` returns one."""
+
+from typing import Any, Protocol, Self
+
+
+class Data(Protocol):
+    """Training and test images, each with the columns `person`, `camera` and `infrared`, of shape (N,)."""
+
+    @property
+    def name(self) -> str:
+        """The set that this is, or that its generated people substitute for, such as "sysu"."""
+
+    @property
+    def label(self) -> str:
+        """What tables call it."""
+
+    @property
+    def generated(self) -> bool:
+        """True if a program drew its people."""
+
+    @property
+    def split(self) -> int:
+        """Which of its `splits` divides it into `train` and `test`."""
+
+    @property
+    def splits(self) -> tuple[int, ...]: ...
+
+    @property
+    def train(self) -> Any: ...
+
+    @property
+    def test(self) -> Any: ...
+
+    def with_split(self, split: int) -> Self: ...
+
+    def how_to_obtain(self) -> str:
+        """Where the real set comes from, in words."""

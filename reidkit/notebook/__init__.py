@@ -1,5 +1,0 @@
-"""What every notebook does first: check its parameters, and learn where its data and results are."""
-
-from reidkit.notebook.context import Notebook
-
-__all__ = ["Notebook"]

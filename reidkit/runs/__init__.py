@@ -1,8 +1,0 @@
-"""A run's life: its key, plan, training, checkpoints, folder and scores. docs/runs.md is the manual."""
-
-from reidkit.runs.folder import RunFolder
-from reidkit.runs.rebuilding import load_network
-from reidkit.runs.run import Run
-from reidkit.runs.store import open_run, runs_folder, stored_rows, stored_runs
-
-__all__ = ["Run", "RunFolder", "load_network", "open_run", "runs_folder", "stored_rows", "stored_runs"]

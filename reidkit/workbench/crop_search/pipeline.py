@@ -1,0 +1,103 @@
+"""A search from start to finish. Everything that can be checked is checked before the first picture is embedded."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+import numpy as np
+from pydantic import Field, PositiveInt
+
+from reidkit.errors import ReidkitError
+from reidkit.experiment.recipe import converted
+from reidkit.workbench.crop_search import out_folder
+from reidkit.workbench.crop_search.nearest import embedded_chunks, rank
+from reidkit.workbench.crop_search.pairs import read_pairs
+from reidkit.workbench.crop_search.result import SearchResult, as_csv, match_table, provenance
+from reidkit.workbench.crop_search.sheets import sheet_pages
+from reidkit.workbench.crop_search.threshold import Threshold, place
+from reidkit.workbench.data.crops import check_readable, list_crops
+from reidkit.workbench.data.folders import printable
+from reidkit.workbench.runs import Run, load_network
+from reidkit.workbench.runs.embedding import is_infrared
+from reidkit.workbench.runs.store import finished_run
+
+MAX_QUERIES = 20_000  # their features stay in memory
+MAX_ROWS = 1_000_000  # about what a spreadsheet holds
+DEFAULT_RATE = 0.01
+
+
+def search(
+    run: Run | str,
+    query: str | Path,
+    gallery: str | Path,
+    *,
+    query_modality: str,
+    gallery_modality: str,
+    out: str | Path,
+    top: int = 10,
+    pairs: str | Path | None = None,
+    false_match_rate: float = DEFAULT_RATE,
+) -> SearchResult:
+    """Ranks the crops in the folder `gallery` for each crop in the folder `query`, by cosine similarity.
+
+    `run` is a finished run or its key, and each modality is "visible" or "infrared". matches.csv, a contact sheet and
+    search.json go to the folder `out`. `pairs`, a CSV file of query, match and same, sets the threshold at which a
+    share `false_match_rate` of comparisons between different people would pass for matches.
+    """
+    run, top = finished_run(run), converted("top", top, PositiveInt)
+    rate = converted("false_match_rate", false_match_rate, Annotated[float, Field(gt=0, lt=1)])
+    if not pairs and rate != DEFAULT_RATE:
+        raise ReidkitError("A false-match rate needs labelled pairs to set the threshold from. Give pairs too.")
+    query_infrared, gallery_infrared = is_infrared(query_modality, run), is_infrared(gallery_modality, run)
+    query, gallery, out = _path("query", query), _path("gallery", gallery), _path("out", out)
+    within = query == gallery
+    if within and query_infrared != gallery_infrared:
+        raise ReidkitError(f"{query} is both the queries and the gallery, so it cannot have two modalities.")
+
+    apart = {query: "the query folder", gallery: "the gallery folder", out: "the folder for the results"}
+    queries = list_crops(query, "query", apart, out_folder.written_in)
+    candidates = queries if within else list_crops(gallery, "gallery", apart, out_folder.written_in)
+    folders, size = [queries] if within else [queries, candidates], len(candidates) - within
+    top = min(top, size)
+    if len(queries) > MAX_QUERIES or len(queries) * top > MAX_ROWS:
+        raise ReidkitError(
+            f"A search takes up to {MAX_QUERIES:,} queries and writes up to {MAX_ROWS:,} rows, but this one has "
+            f"{len(queries):,} queries with {top:,} matches each. Split the query folder, or lower top."
+        )
+    check_readable(folders)
+    if not size:
+        raise ReidkitError(f"{query} holds one picture, which has nothing to be compared with. Add others.")
+    labelled = read_pairs(_path("pairs", pairs), queries, candidates) if pairs else None
+    if labelled is not None:
+        place(int((~labelled.same).sum()), rate)  # refuses too few
+        if seen := labelled.pictures & run.training_pictures:
+            raise ReidkitError(
+                f"Run {run.key} trained on {len(seen):,} of the pictures in {printable(pairs)}. It tells those apart "
+                "too easily, so the threshold would pass more strangers than stated. Label pairs of other people."
+            )
+    out_folder.check_free(out)
+
+    network = load_network(run)
+    features = np.concatenate(list(embedded_chunks(run, network, queries.paths, query_infrared)))
+    nearest = rank(features, embedded_chunks(run, network, candidates.paths, gallery_infrared), top, labelled, within)
+    threshold = None if labelled is None else Threshold.of(nearest.of_pairs, labelled.same, rate, labelled.copies)
+    cut = None if threshold is None else threshold.similarity
+
+    table = match_table(queries, candidates, nearest, cut)
+    sheets = sheet_pages(queries, candidates, nearest, cut, provenance(run))
+    ignored = [entry for crops in folders for entry in crops.ignored]
+    about = {
+        "run": run.key,
+        "query": {"folder": printable(query), "modality": query_modality, "pictures": len(queries)},
+        "gallery": {"folder": printable(gallery), "modality": gallery_modality, "pictures": len(candidates)},
+        "threshold": threshold and asdict(threshold),
+        "ignored": ignored,
+    }
+    out_folder.write(out, {out_folder.TABLE: as_csv(table), **sheets}, about)
+    return SearchResult(table, out / out_folder.TABLE, [out / name for name in sheets], threshold, ignored, size, run)
+
+
+def _path(name: str, path: str | Path) -> Path:
+    if path == "":
+        raise ReidkitError(f'{name} is empty. Give a path, or "." for the working folder.')
+    return Path(path).expanduser().resolve()

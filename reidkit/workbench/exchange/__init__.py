@@ -1,0 +1,1 @@
+"""Models in and out: the authors' checkpoints, and exported files with their model cards."""

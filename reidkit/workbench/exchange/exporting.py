@@ -1,0 +1,160 @@
+"""A run as one file that needs no reidkit, compared with `rk.embed` before it is written, and its model card."""
+
+import io
+import logging
+import os
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, redirect_stderr
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.export import ExportedProgram
+from torch.fx.experimental.symbolic_shapes import free_symbols
+
+from reidkit.errors import ReidkitError, reason
+from reidkit.training.sampling import stream
+from reidkit.workbench.exchange.model_card import model_card
+from reidkit.workbench.files import atomic, write_text
+from reidkit.workbench.hardware.device import clean_state
+from reidkit.workbench.identity.behaviour import CPU
+from reidkit.workbench.runs.run import Run
+from reidkit.workbench.runs.store import finished_run
+from reidkit.workbench.scoring.embedding import Embedder
+
+Model = Callable[[np.ndarray, np.ndarray], np.ndarray]
+TRACED = "viiv"  # a batch, by its images' modalities
+CHECKED = ("v", "i", "vv", "iii", "ivivv")
+TOLERANCE = 1e-4  # of a feature's length
+
+
+class Routed(nn.Module):
+    """Each image goes through its own stream, behind two blank ones: a traced graph cannot have an empty stream."""
+
+    def __init__(self, embedder: Embedder) -> None:
+        super().__init__()
+        self.embedder = embedder
+
+    def forward(self, images: Tensor, infrared: Tensor) -> Tensor:
+        blanks = torch.zeros_like(images[:1]).expand(2, -1, -1, -1)
+        streams = [torch.cat([blanks, images[members]]) for members in (~infrared, infrared)]
+        rows = torch.where(infrared, streams[0].shape[0] + infrared.long().cumsum(0), (~infrared).long().cumsum(0))
+        return self.embedder.of_streams(*streams).index_select(0, rows + 1)
+
+
+class Doubled(Routed):
+    """Each image goes through both streams. It is twice the work, but no size depends on the modalities."""
+
+    def forward(self, images: Tensor, infrared: Tensor) -> Tensor:
+        both, count = self.embedder.of_streams(images, images), images.shape[0]
+        return torch.where(infrared[:, None], both[count:], both[:count])
+
+
+WAYS = (
+    (Routed, True),
+    (Doubled, True),
+    (Doubled, False),
+)  # with `strict`: each tracer follows code that the other cannot
+
+
+def made_up_batch(modalities: str, size: tuple[int, int]) -> tuple[np.ndarray, np.ndarray]:
+    """Blocks of colour under noise, so that the images, and each and its mirror image, differ as people's do."""
+    random, (height, width) = stream(0, f"export {modalities}"), size
+    blocks = random.integers(208, size=(len(modalities), 6, 3, 3))
+    images = blocks[:, np.arange(height) * 6 // height][:, :, np.arange(width) * 3 // width]
+    noisy = np.ascontiguousarray(images + random.integers(48, size=images.shape), np.uint8)
+    return noisy, np.array([letter == "i" for letter in modalities])
+
+
+def on_arrays(module: Callable[..., Tensor]) -> Model:
+    return lambda *arrays: module(*map(torch.from_numpy, arrays)).numpy()
+
+
+def traced(module: nn.Module, size: tuple[int, int], strict: bool) -> ExportedProgram:
+    example, count = tuple(map(torch.from_numpy, made_up_batch(TRACED, size))), {0: torch.export.Dim("N", min=1)}
+    program = torch.export.export(module, example, dynamic_shapes=(count, count), strict=strict)
+    sizes = free_symbols([node.meta["val"] for node in program.graph.nodes if isinstance(node.meta.get("val"), Tensor)])
+    for unused in program.range_constraints.keys() - sizes:  # each would draw a warning when the file is loaded
+        del program.range_constraints[unused]
+    for graph in program.graph_module.modules():
+        for node in graph.graph.nodes:
+            node.meta.pop("stack_trace", None)  # it holds the author's paths and source
+    return program
+
+
+def as_pt2(program: ExportedProgram) -> tuple[bytes, Model]:
+    """The file's content, and the model that it loads as."""
+    torch.export.save(program, file := io.BytesIO())
+    return file.getvalue(), on_arrays(torch.export.load(io.BytesIO(file.getvalue())).module())
+
+
+def as_onnx(program: ExportedProgram) -> tuple[bytes, Model]:
+    import onnxruntime
+
+    names: dict[str, Any] = {"output_names": ["features"], "dynamic_shapes": ({0: "N"},) * 2}
+    # Its optimiser takes the 1e-12 of AGW's pooling for a zero, and drops it. A runtime has an optimiser of its own.
+    converted = torch.onnx.export(program, **names, optimize=False, verbose=False)
+    assert converted is not None
+    content = converted.model_proto.SerializeToString()
+    session = onnxruntime.InferenceSession(content, providers=["CPUExecutionProvider"])
+    return content, lambda images, infrared: session.run(None, {"images": images, "infrared": infrared})[0]
+
+
+FORMATS = {".pt2": as_pt2, ".onnx": as_onnx}
+
+
+@contextmanager
+def quietly() -> Iterator[None]:
+    """The exporters warn of their own workings, and print the whole graph when a trace fails."""
+    before = logging.root.manager.disable
+    logging.disable(logging.ERROR)
+    try:
+        with warnings.catch_warnings(action="ignore"), redirect_stderr(io.StringIO()):
+            yield
+    finally:
+        logging.disable(before)
+
+
+def largest_difference(model: Model, batches: list[tuple[np.ndarray, np.ndarray]], expected: np.ndarray) -> float:
+    found = np.concatenate([model(*batch) for batch in batches])
+    difference = float(np.max(np.linalg.norm(found - expected, axis=1) / np.linalg.norm(expected, axis=1)))
+    if not difference <= TOLERANCE:
+        raise ReidkitError(f"Its features differ from rk.embed's by {difference:.2g} of their length.")
+    return difference
+
+
+def export(run: Run | str, path: str | os.PathLike[str]) -> Path:
+    """Writes `run.network()` to a .pt2 or .onnx file, for any number of images, and its model card to `path`.md."""
+    run, path = finished_run(run), Path(path).expanduser()
+    if (convert := FORMATS.get(path.suffix)) is None or path.is_dir():
+        raise ReidkitError(f"Expected the name of a file that ends in .pt2 or .onnx. Found {str(path)!r}.")
+    if convert is as_onnx and not all(map(find_spec, ("onnx", "onnxscript", "onnxruntime"))):
+        raise ReidkitError("ONNX needs three more packages: `pip install onnx onnxscript onnxruntime`. Or write .pt2.")
+    embedder = run.network().requires_grad_(False)  # under no_grad, a change of that mode would be traced too
+    batches = [made_up_batch(modalities, run.image_size) for modalities in CHECKED]
+    with clean_state(CPU, convolutions="tf32"):  # torch.export fails under the other setting
+        alone = ((images[[row]], infrared[[row]]) for images, infrared in batches for row in range(len(images)))
+        expected = np.concatenate([on_arrays(embedder)(*image) for image in alone])
+        embedder._apply(Tensor.contiguous)  # a .pt2 file expects weights in this layout
+        for wrapper, strict in WAYS:
+            try:
+                with quietly():
+                    content, model = convert(traced(wrapper(embedder), run.image_size, strict))
+                    difference = largest_difference(model, batches, expected)
+                break
+            except Exception as error:  # the exporters raise errors of many kinds
+                failure = error
+        else:
+            raise ReidkitError(
+                f"Run {run.key} cannot be exported, and nothing was written. {reason(failure).splitlines()[0]:.300} In "
+                "eval mode a network must treat each image alone, in torch's operations, with no branch on its values."
+            ) from failure
+    card = model_card(run, path, expected.shape[1], difference, both_streams=wrapper is Doubled)
+    with atomic(path) as scratch:
+        scratch.write_bytes(content)
+        write_text(Path(f"{path}.md"), card)
+    return path

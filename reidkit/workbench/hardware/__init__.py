@@ -1,0 +1,1 @@
+"""Devices, their precision, and what a step costs on them."""

@@ -1,0 +1,106 @@
+"""The settings and the code that go into a run's key."""
+
+from typing import Any
+
+from reidkit.errors import ReidkitError
+from reidkit.experiment import Experiment, Part, Recipe
+from reidkit.experiment.variant import plain
+from reidkit.presets.gate_search import trainer_class
+from reidkit.workbench.checkpoints import restore, state_of
+from reidkit.workbench.data.decoding import prepare
+from reidkit.workbench.fingerprint import Fingerprint, fingerprint
+from reidkit.workbench.hardware.device import PixelSource, choose_precision, clean_state
+from reidkit.workbench.pretrained import weights_digest
+
+SIMPLE = (type(None), bool, int, float, str)
+ALWAYS_IN_KEY = (  # any other field of the recipe is in the key only when it is not at its default
+    *("seed", "weights", "image_size", "padding", "channel_augmentation", "random_erasing", "people_per_batch"),
+    *("images_per_person", "with_replacement", "epochs", "steps_per_epoch", "rate", "backbone_rate", "warmup_epochs"),
+    *("decay_epochs", "momentum", "weight_decay", "loss_scale", "precision"),
+)
+
+
+def keyed_options(part: Part) -> dict[str, Any]:
+    """At their defaults, torch's options and the package's keyword-only ones are left out: a new one moves no key."""
+    arguments = part.arguments
+    homes = [getattr(code, "__module__", "") for code in getattr(part.maker, "__mro__", [part.maker])]
+    from_torch, from_package = homes[0].startswith("torch."), any(home.startswith("reidkit.") for home in homes)
+
+    def left_out(name: str, value: Any) -> bool:
+        argument = arguments[name]
+        at_default = value is argument.default or (type(value) in (*SIMPLE, tuple) and value == argument.default)
+        return at_default and (from_torch or (from_package and argument.kind is argument.KEYWORD_ONLY))
+
+    return {name: value for name, value in part.options.items() if not left_out(name, value)}
+
+
+def described(part: Part) -> dict[str, Any]:
+    return {"name": part.name, "options": plain(keyed_options(part))}
+
+
+def rich_options(part: Part) -> list[tuple[str, Any]]:
+    """Those that JSON cannot hold exactly."""
+    return sorted(item for item in keyed_options(part).items() if type(item[1]) not in SIMPLE)
+
+
+def code_of(part: Part) -> Fingerprint:
+    return fingerprint(part.maker, rich_options(part))
+
+
+def keyed_parts(experiment: Experiment) -> dict[str, Part]:
+    losses = experiment.active_losses
+    parts = {
+        "network": experiment.network,
+        **{f"module {name}": insertion.module for name, insertion in experiment.modules.items()},
+        **{f"augmentation {name}": part for name, part in experiment.augmentations.items()},
+        **{f"loss {name}": term.loss for name, term in losses.items()},
+        **{f"weight of {name}": term.weight for name, term in losses.items()},
+        "optimiser": experiment.optimiser,
+        "schedule": experiment.schedule,
+    }
+    return {name: part for name, part in parts.items() if isinstance(part, Part)}
+
+
+def is_all_packaged(experiment: Experiment) -> bool:
+    return all(part.is_packaged for part in keyed_parts(experiment).values())
+
+
+def loop_code(experiment: Experiment) -> Fingerprint:
+    """From a file's pixels to the last step, resuming included."""
+    around = (prepare, PixelSource, choose_precision, clean_state, state_of, restore)
+    return fingerprint(trainer_class(experiment), *around)
+
+
+def initial_weights(experiment: Experiment) -> tuple[str, str]:
+    """The source of the backbone's weights, and the backbone's name."""
+    if "weights" in experiment.unused_settings or not isinstance(experiment.recipe.weights, str):
+        return "random", ""
+    if experiment.recipe.weights == "imagenet" and "backbone" not in experiment.network.options:
+        raise ReidkitError(f"{experiment.network.name} takes `pretrained`, so it also needs an option `backbone`.")
+    return experiment.recipe.weights, experiment.network.options.get("backbone", "")
+
+
+def settings_of(experiment: Experiment, images_digest: str) -> dict[str, Any]:
+    """Resolved, with digests in place of the training images and the initial weights."""
+    fields, unused, stage = Recipe.model_fields, experiment.unused_settings, experiment.search_stage()
+    recipe = {n: v for n, v in experiment.recipe if n not in unused and (n in ALWAYS_IN_KEY or v != fields[n].default)}
+    losses = {
+        name: described(term.loss) | {"weight": term.weight.name if isinstance(term.weight, Part) else term.weight}
+        for name, term in experiment.active_losses.items()
+    }
+    parent = experiment.parent
+    seams = {  # lists, since their order counts
+        "modules": [{"piece": n, "after": i.after} | described(i.module) for n, i in experiment.modules.items()],
+        "augmentations": [{"piece": name} | described(part) for name, part in experiment.augmentations.items()],
+        "optimiser": experiment.optimiser and described(experiment.optimiser),
+        "schedule": experiment.schedule and described(experiment.schedule),
+        "parent": parent and {name: plain(getattr(parent, name)) for name in ("key", "checksum", "without", "repeats")},
+    }
+    return {
+        "recipe": plain(recipe) | {"weights": "parent" if parent else weights_digest(*initial_weights(experiment))},
+        "network": described(experiment.network),
+        "losses": losses,
+        "gate_rate": experiment.gate_rate,
+        "search": stage and settings_of(stage, images_digest),
+        "images": images_digest,
+    } | {name: seam for name, seam in seams.items() if seam}

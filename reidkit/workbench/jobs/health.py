@@ -1,0 +1,93 @@
+"""Signs that a run has gone wrong, or is not the one that its key stands for."""
+
+import pandas as pd
+import torch
+
+from reidkit.errors import ReidkitError
+from reidkit.training.loop import Trainer
+from reidkit.workbench.checkpoints import other_attributes
+from reidkit.workbench.identity.behaviour import differences
+from reidkit.workbench.identity.key import code_of, keyed_parts
+from reidkit.workbench.jobs.job import Job
+
+SHRUNK = 0.25  # of the first step's spread
+UNSEPARATED = 1.25  # distance between people over distance within one
+NO_SPREAD = 1e-4
+
+
+def check_unchanged(job: Job) -> None:
+    """A job may wait for hours, or travel to a process whose libraries are in another state."""
+    now = Job.of(job.experiment, job.runs_folder)
+    if (now.settings, now.code_digests) != (job.settings, job.code_digests):
+        raise ReidkitError(
+            "The code, the images or the initial weights changed after this run was queued. Train again. If a piece "
+            "changes a variable outside itself, make it an nn.Module that keeps that state."
+        )
+    differing = differences(job.behaviour.witness, now.behaviour.witness)
+    check_own_state_only(job)
+    if differing:
+        raise ReidkitError(
+            f"The {differing[0]} gave two answers to one input, so no key can stand for it. Draw from the global "
+            "generators of torch, NumPy or Python, which each run seeds, and set a library's state inside your code, "
+            "so that workers have it too."
+        )
+
+
+def check_folder_is_its_own(job: Job) -> None:
+    """Another process may have claimed the key since the job was made."""
+    if job.folder.state == "missing":
+        return
+    stored = (
+        job.folder.read_record()["witness"] if job.folder.state == "done" or job.folder.first_record.exists() else None
+    )
+    if stored and differences(stored, job.behaviour.witness):
+        raise ReidkitError(f"Code that behaves otherwise has taken run {job.key} meanwhile. Train again.")
+
+
+def check_own_state_only(job: Job) -> None:
+    for name, part in keyed_parts(job.experiment).items():
+        if code_of(part).digest != job.code[name].digest:
+            raise ReidkitError(
+                f"The {name} changes a variable outside itself, so one run would affect the next. Make it an "
+                "nn.Module, and keep that state in its buffers or attributes."
+            )
+
+
+def check_resumable(trainer: Trainer, attributes_at_start: dict[str, str]) -> None:
+    """State that a checkpoint cannot hold would be lost on resuming."""
+    for name, value in other_attributes(trainer).items():
+        if value != attributes_at_start.get(name):
+            raise ReidkitError(
+                f"{name} changes in training, but a checkpoint cannot hold it. Use numbers, tensors, lists and dicts."
+            )
+
+
+def check_finite(trainer: Trainer, epoch: int, logs: torch.Tensor) -> None:
+    """Stops the run before a bad state can reach a checkpoint. `logs` is the epoch's (steps, terms + 2)."""
+    names = list(trainer.model.objective)
+    broken = ~logs[:, : len(names)].isfinite()
+    advice = "The last good checkpoint is kept. Try rk.check_loss on a new loss, or a lower weight or rate."
+    if broken.any():
+        row = int(broken.any(1).nonzero()[0])
+        terms = ", ".join(repr(name) for name, bad in zip(names, broken[row], strict=True) if bad)
+        raise ReidkitError(f"The loss {terms} is not finite at step {epoch * len(logs) + row + 1}. {advice}")
+    if not torch.stack([weight.sum() for weight in trainer.model.parameters()]).isfinite().all():
+        raise ReidkitError(f"A gradient made the weights non-finite in epoch {epoch}. {advice}")
+
+
+def has_collapsed(first_spread: float, steps: pd.DataFrame) -> bool:
+    """True when, over these steps, the features have shrunk together and do not tell people apart."""
+    spread, separation = steps[["spread", "separation"]].mean()
+    return bool(spread < NO_SPREAD or (spread < SHRUNK * first_spread and separation < UNSEPARATED))
+
+
+def ended_collapsed(history: pd.DataFrame) -> bool:
+    """True if it is collapsed over the last tenth of the steps, or was in any epoch and never regained its spread.
+
+    Such a run goes on to tell its training people apart, and still scores little better than an untrained network.
+    """
+    if history.empty:
+        return False
+    first, last = history["spread"].iloc[0], history.tail(max(1, len(history) // 10))
+    ever = any(has_collapsed(first, steps) for _, steps in history.groupby("epoch"))
+    return has_collapsed(first, last) or bool(ever and last["spread"].mean() < SHRUNK * first)

@@ -1,0 +1,70 @@
+"""What a run's record says of it, before training and after."""
+
+import inspect
+import platform
+from datetime import UTC, datetime
+from importlib.metadata import version
+from typing import Any
+
+import numpy as np
+import torch
+
+from reidkit import __version__
+from reidkit.experiment import Testing
+from reidkit.experiment.variant import GENERAL, values_of
+from reidkit.workbench.identity.behaviour import embedding_witness
+from reidkit.workbench.jobs.job import Job
+from reidkit.workbench.runs.rebuilding import with_weights
+
+
+def record_of(job: Job) -> dict[str, Any]:
+    """What is known before training."""
+    experiment, dataset = job.experiment, job.experiment.data
+    usual = experiment.preset[GENERAL]["options"] if experiment.preset else {}
+    testing = {name: usual[name] for name in Testing.model_fields if name in usual}
+    as_tested = experiment.vary(**testing)
+    libraries = {name: version(name) for name in ("torch", "torchvision", "numpy", "pillow")}
+    return {
+        "key": job.key,
+        "kind": job.kind,
+        "method": experiment.method,
+        "scale": experiment.scale,
+        "data": dataset.label,
+        "split": dataset.split,
+        "population": dataset.population,
+        "training_people": job.people,
+        "modalities": ["infrared" if infrared else "visible" for infrared in np.unique(dataset.train.infrared)],
+        "simulated_infrared": dataset.train.simulated,
+        "settings_key": job.settings_key,
+        "settings": job.settings,
+        "values": values_of(as_tested.description),
+        "changes": as_tested.changes,
+        "switches": as_tested.switches,
+        "testing": testing,
+        "code": job.code_digests,
+        "held": job.held,
+        "family": job.family,
+        "generation": job.generation,
+        "experiment": job.repeats,
+        "network_module": getattr(experiment.network.maker, "__module__", "")
+        * inspect.isclass(experiment.network.maker),
+        "module_homes": {
+            n: i.module.maker.__module__ * inspect.isclass(i.module.maker) for n, i in experiment.modules.items()
+        },
+        "search": job.search and job.search.key,
+        "ancestors": experiment.parent.lineage if experiment.parent else [],
+        "steps": job.steps,
+        "versions": {"reidkit": __version__, "python": platform.python_version()} | libraries,
+        "imported": False,
+        "collapsed": False,
+        "finished": None,
+    }
+
+
+def finish(job: Job, record: dict[str, Any], weights: dict[str, torch.Tensor]) -> None:
+    """Stores the weights, with what a network built afresh from them makes of a made-up picture."""
+    of_network = {name.removeprefix("network."): v.cpu() for name, v in weights.items() if name.startswith("network.")}
+    network = with_weights(job.experiment.network, job.experiment.modules, record, of_network)
+    witness = embedding_witness(network, job.experiment.recipe.image_size)
+    finished = datetime.now(UTC).isoformat(timespec="seconds")
+    job.folder.finish(record | {"embedding_witness": witness, "finished": finished}, weights)

@@ -1,0 +1,99 @@
+"""The worked pictures of LPGAT's lessons."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import torch
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.patches import Circle
+from torch import Tensor
+
+from reidkit.errors import ReidkitError
+from reidkit.workbench.data import Images, pixels
+from reidkit.workbench.lessons.drawing import canvas, dots, label
+from reidkit.workbench.report.style import INFRARED, INK, MUTED, PALETTE, RIGHT, VISIBLE, WRONG
+
+_MATERIALS = torch.tensor([(235, 235, 235), (201, 154, 118), (86, 180, 233), (52, 73, 94), (230, 159, 0), (20, 20, 20)])
+_KEY = "● visible    △ infrared    ★ infrared centre    Colours are people."
+
+
+def two_modalities(images: Images, people: int = 4, each: int = 2) -> Figure:
+    """The first few people: visible pictures above infrared ones, cut into six stripes."""
+    chosen = np.intersect1d(images.person[images.infrared], images.person[~images.infrared])[:people]
+    if not len(chosen):
+        raise ReidkitError("This lesson needs people seen in both modalities, but found none. Try sysu or ward-ir.")
+    figure, ax = canvas(0.4 + people * (each * 0.95 + 0.25), 4.15)
+    for bottom, infrared, name, colour in ((2.0, False, "visible", VISIBLE), (0.1, True, "infrared", INFRARED)):
+        label(ax, (0.2, bottom + 0.9), name, rotation=90, color=colour, fontweight="bold")
+        for column, person in enumerate(chosen):
+            rows = np.flatnonzero((images.person == person) & (images.infrared == infrared))
+            start = 0.4 + column * (each * 0.95 + 0.25)
+            spaced = rows[np.linspace(0, len(rows) - 1, each).astype(int)]
+            for number, picture in enumerate(pixels(images[spaced], (192, 96))):
+                left = start + 0.95 * number
+                ax.imshow(picture, extent=(left, left + 0.9, bottom, bottom + 1.8), aspect="auto")
+                ax.hlines(bottom + 0.3 * np.arange(1, 6), left, left + 0.9, color="white", linewidth=0.6, alpha=0.7)
+            if not infrared:
+                label(ax, (start + each * 0.475, 3.97), f"person {person}")
+    return figure
+
+
+def stripe_matching(maps: Tensor, cosines: Tensor) -> Figure:
+    """The three `striped_people`, and the query's `cosines` (2, P) with the other two, stripe by stripe."""
+    figure, ax = canvas(8, 3.7)
+    edges = np.linspace(3.1, 0.5, cosines.shape[1] + 1)
+    for left, rows in zip((0.3, 2.1, 5.2), _MATERIALS[maps.argmax(1)].numpy() / 255, strict=True):
+        ax.imshow(rows, extent=(left, left + 0.9, 0.5, 3.1), aspect="auto", interpolation="none")
+        ax.hlines(edges[1:-1], left, left + 0.9, color="white", linewidth=1.2)
+    label(ax, (0.75, 3.4), "Query", fontsize=11)
+    others = (3.1, "Same person, lower", RIGHT), (6.2, "Stranger", WRONG)
+    for (left, name, colour), values in zip(others, cosines.numpy(), strict=True):
+        for widths, shade in ((1.4, "#EEEEEE"), (1.4 * values, colour)):
+            ax.barh((edges[1:] + edges[:-1]) / 2, widths, 2.1 / len(values), left=left, color=shade)
+        label(ax, (left + 0.2, 3.4), f"{name}: {values.mean():.2f}", fontsize=11)
+        for offset, text in ((0, "0"), (0.7, "cosine"), (1.4, "1")):
+            label(ax, (left + offset, 0.3), text, color=MUTED)
+    return figure
+
+
+def _circle(ax: Axes, x: float, points: Tensor, centres: Tensor, labels: Tensor, title: str) -> Tensor:
+    """Draws infrared just inside visible, and returns places for labels just outside."""
+    origin, colours = torch.tensor([x, 2.05]), [PALETTE[person] for person in labels]
+    visible, infrared = points.detach()
+    ax.add_patch(Circle((x, 2.05), 1.2, fill=False, edgecolor="#CCCCCC"))
+    dots(ax, origin + 1.27 * visible, s=42, color=colours, zorder=3)
+    dots(
+        ax, origin + 1.13 * infrared, s=38, marker="^", facecolors="none", edgecolors=colours, linewidths=1.2, zorder=3
+    )
+    dots(ax, origin + 0.9 * centres.detach(), s=170, marker="*", color=PALETTE[: len(centres)], edgecolors=INK)
+    label(ax, (x, 3.85), title, fontsize=11)
+    return origin + 1.48 * visible
+
+
+def circles(batches: Mapping[str, tuple[Tensor, Tensor]], labels: Tensor) -> Figure:
+    """A circle for each entry: its visible and infrared unit features (2, N, 2), and its infrared centres (S, 2)."""
+    figure, ax = canvas(3.2 * len(batches), 4.2)
+    for number, (title, (points, centres)) in enumerate(batches.items()):
+        _circle(ax, 1.6 + 3.2 * number, points, centres, labels, title)
+    label(ax, (1.6 * len(batches), 0.25), _KEY, color=MUTED)
+    return figure
+
+
+def anchor_bars(points: Tensor, centres: Tensor, labels: Tensor, shares: Mapping[str, Tensor], title: str) -> Figure:
+    """One of `circles`, beside two rows of `shares` (N,) from 0 to 1, with a bar for each visible anchor."""
+    figure, ax = canvas(9.4, 4.1)
+    columns = np.linspace(4.4, 9, len(labels))
+    for number, place in enumerate(_circle(ax, 1.8, points, centres, labels, title).tolist()):
+        label(ax, place, str(number + 1), fontsize=8)
+        label(ax, (columns[number], 0.6), str(number + 1), fontsize=8)
+    for bottom, (name, heights) in zip((2.5, 0.75), shares.items(), strict=True):
+        ax.bar(
+            columns, 1.1 * heights.detach().numpy(), 0.3, bottom=bottom, color=[PALETTE[person] for person in labels]
+        )
+        ax.hlines([bottom, bottom + 1.1], 4.15, 9.25, color="#CCCCCC", linewidth=0.8)
+        label(ax, (6.7, bottom + 1.3), name, fontsize=11)
+        for end in (0, 1):
+            label(ax, (4.02, bottom + 1.1 * end), str(end), color=MUTED)
+    label(ax, (4.7, 0.18), _KEY, color=MUTED)
+    return figure
