@@ -1,7 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
+PYTEST := OMP_NUM_THREADS=1 THP_MEM_ALLOC_ENABLE=1 $(BIN)/pytest -n 2 --dist loadgroup
 
-.PHONY: demo lab test lint pin benchmark gpu-report publish
+.PHONY: demo lab test test-slow lint pin benchmark gpu-report publish
 
 demo: .venv/installed  ## both papers' headline tables
 	$(BIN)/reidkit reproduce
@@ -9,8 +10,11 @@ demo: .venv/installed  ## both papers' headline tables
 lab: .venv/installed  ## the notebooks, in JupyterLab
 	$(BIN)/jupyter lab notebooks/start/tour.ipynb
 
-test: .venv/installed
-	OMP_NUM_THREADS=1 THP_MEM_ALLOC_ENABLE=1 $(BIN)/pytest -n 2 --dist loadgroup
+test: .venv/installed  ## the quick tests, which need no network
+	$(PYTEST) -m "not slow"
+
+test-slow: .venv/installed  ## the rest: whole notebooks, a browser, Slurm and steps at the papers' size
+	$(PYTEST) -m slow
 
 lint: .venv/installed
 	$(BIN)/ruff check .

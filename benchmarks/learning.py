@@ -3,10 +3,10 @@
 import sys
 
 import reidkit as rk
-from reidkit.presets.scales import SHORT_WARMUP
+from reidkit.presets.scales import QUICK_WARMUP
 
 SHORT = {"epochs": 8, "steps_per_epoch": 25, "decay_epochs": (6,)}
-GENTLE = SHORT_WARMUP["demo"]  # CMInfoNet's own rate needs its long warm-up
+GENTLE = QUICK_WARMUP["demo"]  # CMInfoNet's own rate needs its long warm-up
 
 
 def main(scale: str = "paper") -> None:

@@ -4,7 +4,7 @@ from typing import Literal, get_args
 
 from reidkit.errors import unknown
 
-Scale = Literal["smoke", "demo", "paper"]
+Scale = Literal["smoke", "demo", "short", "paper"]
 SCALES: tuple[Scale, ...] = get_args(Scale)
 
 

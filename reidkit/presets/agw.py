@@ -4,7 +4,7 @@ from reidkit import losses
 from reidkit.experiment import NETWORK, Experiment, Part, Recipe, Term
 from reidkit.experiment.data import Data
 from reidkit.models import NonLocalNet
-from reidkit.presets.scales import SHORT_WARMUP, SMALL_RESNET, Scaled, method, scaled
+from reidkit.presets.scales import QUICK_WARMUP, SMALL_RESNET, Scaled, method, scaled
 
 AGW_NETWORK = Part.of(
     NonLocalNet, NETWORK, {"last_stride": 1, "placement": "agw", "pooling": "agw", "agw_details": True}
@@ -18,11 +18,15 @@ AGW_RECIPE = Recipe(
     warmup_epochs=10,
     decay_epochs=(20, 50),
 )
+# The short scale keeps the first 20 epochs as they are, and adds five after the first learning-rate decay.
+AGW_SHORT: Scaled = {"short": {"epochs": 25, "warmup_epochs": 10, "decay_epochs": (20,)}}
 # Its 1e-6 hides every negative until all distances have shrunk. A short run overshoots, collapses and never recovers.
-SHORT: Scaled = {"demo": {"agw_arithmetic": False}}
+SMALL_SCALES: Scaled = {"demo": {"agw_arithmetic": False}}
 
 
 def agw(data: Data, scale: str = "demo") -> Experiment:
     """AGW (Ye et al., TPAMI 2021), both papers' common reference, with the settings and arithmetic of its code."""
     terms = {"identity": Term.of(losses.identity), "wrt": Term.of(losses.weighted_triplet, agw_arithmetic=True)}
-    return scaled(method("agw", data, AGW_NETWORK, terms, AGW_RECIPE), scale, SMALL_RESNET, SHORT_WARMUP, SHORT)
+    return scaled(
+        method("agw", data, AGW_NETWORK, terms, AGW_RECIPE), scale, SMALL_RESNET, QUICK_WARMUP, SMALL_SCALES, AGW_SHORT
+    )

@@ -3,11 +3,11 @@
 from reidkit import augmentations, losses
 from reidkit.experiment import Experiment, Term
 from reidkit.experiment.data import Data
-from reidkit.presets.agw import AGW_NETWORK, AGW_RECIPE
-from reidkit.presets.scales import SHORT_WARMUP, SMALL_RESNET, Scaled, method, scaled
+from reidkit.presets.agw import AGW_NETWORK, AGW_RECIPE, AGW_SHORT
+from reidkit.presets.scales import QUICK_WARMUP, SMALL_RESNET, Scaled, method, scaled
 
 # The triplet stays at its cap through a short run, and cross-entropy alone bears a higher rate.
-SHORT: Scaled = {"demo": {"last_stride": 2, "rate": 0.06}}
+SMALL_SCALES: Scaled = {"demo": {"last_stride": 2, "rate": 0.06}}
 
 
 def caj(data: Data, scale: str = "demo") -> Experiment:
@@ -20,4 +20,4 @@ def caj(data: Data, scale: str = "demo") -> Experiment:
         .with_augmentation("channel", augmentations.copy_channel, chance=7 / 8, mix=1 / 7, on="infrared")
         .vary(flip_test=True)
     )
-    return scaled(full, scale, SMALL_RESNET, SHORT_WARMUP, SHORT)
+    return scaled(full, scale, SMALL_RESNET, QUICK_WARMUP, SMALL_SCALES, AGW_SHORT)

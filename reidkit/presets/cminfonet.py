@@ -7,17 +7,19 @@ from reidkit.experiment import NETWORK, Experiment, Part, Recipe, Search, Term
 from reidkit.experiment.data import Data
 from reidkit.experiment.recipe import SearchSchedule
 from reidkit.models import NonLocalNet
-from reidkit.presets.scales import SHORT_WARMUP, SMALL_RESNET, Scaled, method, scaled
+from reidkit.presets.agw import AGW_SHORT
+from reidkit.presets.scales import QUICK_WARMUP, SMALL_RESNET, Scaled, method, scaled
 
 # As many images as the paper's. With its four people a step, a short run is too noisy, and seeds end far apart.
 DEMO_BATCH = {"people_per_batch": 8, "images_per_person": 2}
 # On whole vectors, WRQ's first gradient dwarfs the identity loss's, which scatters the seeds too. Shorter vectors are
 # steadier but learn more slowly, so they need the longer run.
 DEMO_PACE = {"pooled_scale": 0.35, "steps_per_epoch": 40}
-SHORT: Scaled = {
+SMALL_SCALES: Scaled = {
     "smoke": {"search_epochs": 1, "gate_rate": 0.01},
     "demo": {"search_epochs": 1, "gate_rate": 0.01} | DEMO_BATCH | DEMO_PACE,
 }
+SHORT_SEARCH: Scaled = {"short": {"search_epochs": 2}}
 
 
 def cminfonet(data: Data, scale: str = "demo") -> Experiment:
@@ -45,4 +47,4 @@ def cminfonet(data: Data, scale: str = "demo") -> Experiment:
     schedule = SearchSchedule(search_epochs=10, gate_rate=1e-3)  # our reading; paper
     search = Search(retrieval, no_consensus, schedule)  # our reading
     full = replace(method("cminfonet", data, Part.of(NonLocalNet, NETWORK, options), terms, recipe), search=search)
-    return scaled(full, scale, SMALL_RESNET, SHORT_WARMUP, SHORT)
+    return scaled(full, scale, SMALL_RESNET, QUICK_WARMUP, SMALL_SCALES, AGW_SHORT, SHORT_SEARCH)

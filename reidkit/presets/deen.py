@@ -4,10 +4,10 @@ from reidkit import augmentations, losses
 from reidkit.experiment import NETWORK, Experiment, Part, Term
 from reidkit.experiment.data import Data
 from reidkit.models import ExpansionNet
-from reidkit.presets.agw import AGW_RECIPE
-from reidkit.presets.scales import SHORT_WARMUP, SMALL_RESNET, Scaled, method, scaled
+from reidkit.presets.agw import AGW_RECIPE, AGW_SHORT
+from reidkit.presets.scales import QUICK_WARMUP, SMALL_RESNET, Scaled, method, scaled
 
-SHORT: Scaled = {"demo": {"last_stride": 2, "rate": 0.1, "backbone_rate": 0.02}}
+SMALL_SCALES: Scaled = {"demo": {"last_stride": 2, "rate": 0.1, "backbone_rate": 0.02}}
 # Even at a tenth of their weights, the losses on distances collapse the features in so short a schedule.
 LIGHTER: Scaled = {"demo": {"triplet_weight": 0.01, "centres_weight": 0.008, "overlap_weight": 0.0001}}
 
@@ -29,4 +29,4 @@ def deen(data: Data, scale: str = "demo") -> Experiment:
         .with_augmentation("erase", augmentations.erase, area=area, fill=augmentations.MEAN)
         .vary(flip_test=True, rank_by="dot")
     )
-    return scaled(full, scale, SMALL_RESNET, SHORT_WARMUP, SHORT, LIGHTER)
+    return scaled(full, scale, SMALL_RESNET, QUICK_WARMUP, SMALL_SCALES, LIGHTER, AGW_SHORT)

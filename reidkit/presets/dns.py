@@ -12,7 +12,8 @@ from reidkit.models import GatedNet
 from reidkit.presets.agw import AGW_RECIPE
 from reidkit.presets.scales import SMALL_RESNET, Scaled, method, scaled
 
-SHORT: Scaled = {"smoke": {"rate": 0.01}, "demo": {"rate": 0.03}}
+SMALL_SCALES: Scaled = {"smoke": {"rate": 0.01}, "demo": {"rate": 0.03}}
+SHORT: Scaled = {"short": {"epochs": 25}}  # the triangle keeps its shape
 
 
 def triangle(
@@ -54,4 +55,4 @@ def dns(data: Data, scale: str = "demo") -> Experiment:
     recipe = AGW_RECIPE.changed(own | {"rate_shares": {"backbone.stage3.": 0.2, "backbone.stage4.": 0.25}})
     plain = method("dns", data, Part.of(GatedNet, NETWORK, {}), terms, recipe).with_schedule(triangle)
     small = {size: {n: v for n, v in given.items() if n != "decay_epochs"} for size, given in SMALL_RESNET.items()}
-    return scaled(augmented(plain, data.name).vary(flip_test=True, rank_by="dot"), scale, small, SHORT)
+    return scaled(augmented(plain, data.name).vary(flip_test=True, rank_by="dot"), scale, small, SMALL_SCALES, SHORT)

@@ -4,7 +4,9 @@ from reidkit import losses
 from reidkit.experiment import NETWORK, Experiment, Part, Recipe, Term
 from reidkit.experiment.data import Data
 from reidkit.models import StripeNet
-from reidkit.presets.scales import SMALL_RESNET, method, scaled
+from reidkit.presets.scales import SMALL_RESNET, Scaled, method, scaled
+
+SHORT: Scaled = {"short": {"epochs": 12}}  # a fifth of the schedule, so the learning rate decays at epoch 6
 
 
 def lpgat(data: Data, scale: str = "demo") -> Experiment:
@@ -25,4 +27,4 @@ def lpgat(data: Data, scale: str = "demo") -> Experiment:
         backbone_rate=0.1,  # our reading
         loss_scale=6,  # our reading: Eq. 12 averages the six stripes, but its baseline back-propagates their sum
     )
-    return scaled(method("lpgat", data, network, terms, recipe), scale, SMALL_RESNET)
+    return scaled(method("lpgat", data, network, terms, recipe), scale, SMALL_RESNET, SHORT)

@@ -67,4 +67,5 @@ def pmt(data: Data, scale: str = "demo") -> Experiment:
         .with_optimiser(torch.optim.AdamW, weight_decay=1e-4, fused=True)
         .with_schedule(warm_cosine, warmup=3 / epochs)
     )
-    return scaled(full, scale, SMALL_TRANSFORMER, FAST_HEAD, LIGHTER)
+    short = {"short": {"epochs": epochs // 3}}  # the warm-up and the first stage keep their shares, in whole epochs
+    return scaled(full, scale, SMALL_TRANSFORMER, FAST_HEAD, LIGHTER, short)

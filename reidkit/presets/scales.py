@@ -17,7 +17,7 @@ SMALL_RESNET: Scaled = {
     "demo": SMALL | {"backbone": "resnet18", "epochs": 10, "steps_per_epoch": 15, "decay_epochs": (8,)},
 }
 # A short schedule must not keep the rate of 0.1: after so little warm-up, WRQ collapses the features.
-SHORT_WARMUP: Scaled = {"smoke": {"rate": 0.01, "warmup_epochs": 1}, "demo": {"rate": 0.02, "warmup_epochs": 2}}
+QUICK_WARMUP: Scaled = {"smoke": {"rate": 0.01, "warmup_epochs": 1}, "demo": {"rate": 0.02, "warmup_epochs": 2}}
 
 
 def method(name: str, data: Data, network: Part, losses: Mapping[str, Term], recipe: Recipe) -> Experiment:

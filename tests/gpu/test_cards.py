@@ -11,7 +11,7 @@ import torch
 import reidkit as rk
 from reidkit.workbench.hardware.cards import gpu_fault
 from reidkit.workbench.jobs.dispatch import Placement
-from reidkit.workbench.jobs.fit import Manner
+from reidkit.workbench.jobs.fit import TrainingOptions
 from reidkit.workbench.jobs.matching import jobs_of
 from reidkit.workbench.jobs.packing import PackedJob
 from reidkit.workbench.jobs.slurm import Cluster
@@ -125,7 +125,7 @@ def test_a_slurm_job_that_asked_for_a_gpu_does_not_take_the_cpu(machine, lpgat, 
     for gpus in (0, 1):
         monkeypatch.setattr("reidkit.workbench.jobs.slurm.configured_cluster", lambda gpus=gpus: Cluster(gpus=gpus))
         manner = Placement(slurm=True).manner
-        assert manner == Manner(needs_gpu=bool(gpus))
+        assert manner == TrainingOptions(needs_gpu=bool(gpus))
     packed = PackedJob.of(jobs_of(lpgat)["lpgat"][0], manner)
     machine("NVIDIA A100, 535.104.05, 8.0")
     with pytest.raises(rk.ReidkitError, match="cu126"):

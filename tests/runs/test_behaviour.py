@@ -19,7 +19,7 @@ from torch.nn import functional as F
 import reidkit as rk
 from reidkit.training.augmentation import Normalise
 from reidkit.workbench.identity.behaviour import differences
-from reidkit.workbench.jobs.fit import Manner, execute
+from reidkit.workbench.jobs.fit import TrainingOptions, execute
 from reidkit.workbench.jobs.matching import jobs_of
 
 SIZE = "import collections, enum, functools, os\ndef size(f):\n    return f.pooled.pow(2).mean()\n"
@@ -226,4 +226,4 @@ def test_a_process_that_behaves_otherwise_cannot_take_a_claimed_key(small, hide,
     hide(2)
     assert train_one(mine).key == job.key
     with pytest.raises(rk.ReidkitError, match="behaves otherwise"):
-        execute(job, Manner())
+        execute(job, TrainingOptions())

@@ -5,7 +5,7 @@ import pytest
 import torch
 
 import reidkit as rk
-from reidkit.workbench.jobs.fit import Manner
+from reidkit.workbench.jobs.fit import TrainingOptions
 from reidkit.workbench.jobs.matching import jobs_of
 from reidkit.workbench.jobs.packing import PackedJob
 from reidkit.workbench.jobs.workers import gpu_environments
@@ -49,7 +49,7 @@ def test_two_workers_make_a_table_although_one_is_killed_and_a_run_fails(cell, c
 
 
 def test_a_queued_run_whose_code_has_changed_is_not_stored_under_the_old_key(lpgat, outputs, monkeypatch):
-    packed = PackedJob.of(jobs_of(lpgat)["lpgat"][0], Manner())
+    packed = PackedJob.of(jobs_of(lpgat)["lpgat"][0], TrainingOptions())
     monkeypatch.setattr("reidkit.training.augmentation.UNCHANGED", 5)
     with pytest.raises(rk.ReidkitError, match="changed after this run was queued"):
         packed()

@@ -277,3 +277,16 @@ def test_cminfonets_distances_are_shortened_in_the_demo_alone():
     sysu = rk.data.outline("sysu")
     scales = [rk.presets.cminfonet(sysu, scale).settings["pooled_scale"] for scale in ("smoke", "demo", "paper")]
     assert scales == [1, 0.35, 1]
+
+
+@pytest.mark.parametrize(
+    ("method", "epochs"),
+    [("lpgat", 12), ("cminfonet", 25), ("agw", 25), ("caj", 25), ("deen", 25), ("dns", 25), ("pmt", 8)],
+)
+def test_the_short_scale_changes_only_the_schedule(method, epochs):
+    short, paper = (rk.presets.named(method)(rk.data.outline("sysu"), scale) for scale in ("short", "paper"))
+    differing = {name for name, value in paper.settings.items() if short.settings[name] != value}
+    assert differing <= {"epochs", "decay_epochs", "search_epochs"} and short.recipe.epochs == epochs
+    assert short.changes == {} and short.scale == "short"
+    assert short.settings.get("decay_epochs", ())[:1] == {"lpgat": (6,), "dns": (), "pmt": ()}.get(method, (20,))
+    assert short.settings.get("search_epochs") == (2 if method == "cminfonet" else None)

@@ -33,11 +33,11 @@ def release_gpu(device: torch.device) -> None:
     """Hands the memory of finished work back to the driver, for other processes."""
     if device.type == "cuda":
         gc.collect()
-        with suppress(RuntimeError):  # see `is_spoilt`
+        with suppress(RuntimeError):  # see `cuda_has_failed`
             torch.cuda.empty_cache()
 
 
-def is_spoilt(device: torch.device) -> bool:
+def cuda_has_failed(device: torch.device) -> bool:
     """After an error on the device, such as an index out of range, every CUDA call of this process fails."""
     try:
         if device.type == "cuda":

@@ -17,9 +17,9 @@ from reidkit.experiment import Rows
 from reidkit.experiment.recipe import converted
 from reidkit.workbench.files import ignore_in_git
 from reidkit.workbench.hardware.cards import gpu_fault, refuse_idle_gpu, require_gpu
-from reidkit.workbench.hardware.device import default_device, is_spoilt, release_gpu
+from reidkit.workbench.hardware.device import cuda_has_failed, default_device, release_gpu
 from reidkit.workbench.jobs import slurm as cluster_queue
-from reidkit.workbench.jobs.fit import Manner, execute, score_when_trained
+from reidkit.workbench.jobs.fit import TrainingOptions, execute, score_when_trained
 from reidkit.workbench.jobs.job import Job
 from reidkit.workbench.jobs.matching import FinishedRuns, Queue, jobs_of
 from reidkit.workbench.jobs.progress import EpochListener, Progress, StepListener, tensorboard_listener
@@ -52,7 +52,9 @@ class Placement:
         self.environments = [] if workers is None else cpu_environments(workers)
         if self.gpus:
             self.environments = gpu_environments(self.gpus)
-        self.manner = Manner(mode, monitor_every, needs_gpu=bool(self.gpus or (self.cluster and self.cluster.gpus)))
+        self.manner = TrainingOptions(
+            mode, monitor_every, needs_gpu=bool(self.gpus or (self.cluster and self.cluster.gpus))
+        )
 
     def hide_other_gpus(self) -> None:
         """From this process and its children, for good. It must come before CUDA starts, which reads the list once."""
@@ -123,7 +125,7 @@ def without_locals(error: BaseException) -> BaseException:
     return error
 
 
-def train_here(queue: Queue, manner: Manner, progress: Progress) -> None:
+def train_here(queue: Queue, manner: TrainingOptions, progress: Progress) -> None:
     """Jobs that another process holds are left until last, and then waited for.
 
     If a CUDA error spoils this process, a worker trains the rest.
@@ -131,7 +133,7 @@ def train_here(queue: Queue, manner: Manner, progress: Progress) -> None:
     held: list[Job] = []
     device = default_device()
     while ready := queue.ready():
-        if is_spoilt(device):
+        if cuda_has_failed(device):
             return train_in_workers(queue, gpu_environments(device.index), replace(manner, needs_gpu=True), progress)
         job = next((job for job in ready if job not in held), None) or next(job for job in held if job in ready)
         try:

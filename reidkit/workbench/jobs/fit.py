@@ -35,7 +35,7 @@ REPORT_SECONDS = 2  # how often other processes are told of the steps done
 
 
 @dataclass(frozen=True)
-class Manner:
+class TrainingOptions:
     """How a job is trained. None of it is in the key."""
 
     acceleration: str = "auto"
@@ -43,7 +43,9 @@ class Manner:
     needs_gpu: bool = False
 
 
-def execute(job: Job, manner: Manner, on_step: Callable[[int], None] = lambda _: None, wait: float = -1) -> None:
+def execute(
+    job: Job, manner: TrainingOptions, on_step: Callable[[int], None] = lambda _: None, wait: float = -1
+) -> None:
     """Trains `job` unless another process has. Raises `filelock.Timeout` if one is still at it after `wait` seconds."""
     with job.folder.lock().acquire(timeout=wait):
         health.check_folder_is_its_own(job)
@@ -55,14 +57,14 @@ def execute(job: Job, manner: Manner, on_step: Callable[[int], None] = lambda _:
                 require_gpu()
             health.check_unchanged(job)
             with training_on(device := default_device()):
-                fit(job, device, manner if job.kind == "run" else Manner(), on_step)
+                fit(job, device, manner if job.kind == "run" else TrainingOptions(), on_step)
         except Exception as error:
             with suppress(ReidkitError):  # the disk may be the trouble
                 write_text(job.folder.failure, reason(error))
             raise
 
 
-def fit(job: Job, device: torch.device, manner: Manner, on_step: Callable[[int], None]) -> None:
+def fit(job: Job, device: torch.device, manner: TrainingOptions, on_step: Callable[[int], None]) -> None:
     folder, record, parent, taken = job.folder, record_of(job), job.experiment.parent, parents_weights(job)
     trainer = trainer_for(job, device, taken)
     pictures = {*data.picture_digests(job.experiment.data.train), *(parent.pictures if parent else ())}

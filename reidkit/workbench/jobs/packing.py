@@ -7,7 +7,7 @@ from typing import Any
 import cloudpickle
 
 from reidkit.workbench.fingerprint.syntax import received
-from reidkit.workbench.jobs.fit import Manner, execute, score_when_trained
+from reidkit.workbench.jobs.fit import TrainingOptions, execute, score_when_trained
 from reidkit.workbench.jobs.job import Job
 
 
@@ -17,10 +17,10 @@ class PackedJob:
 
     content: bytes
     import_path: list[str]
-    manner: Manner
+    manner: TrainingOptions
 
     @classmethod
-    def of(cls, job: Job, manner: Manner) -> "PackedJob":
+    def of(cls, job: Job, manner: TrainingOptions) -> "PackedJob":
         assert job.behaviour.witness  # worked out here, to be compared there
         return cls(cloudpickle.dumps(job), list(sys.path), manner)
 

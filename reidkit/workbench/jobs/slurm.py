@@ -14,7 +14,7 @@ from reidkit.experiment.recipe import Settings
 from reidkit.workbench.config import config_file, read_config
 from reidkit.workbench.files import digest_of, lock
 from reidkit.workbench.jobs.estimates import needs
-from reidkit.workbench.jobs.fit import Manner
+from reidkit.workbench.jobs.fit import TrainingOptions
 from reidkit.workbench.jobs.job import Job
 from reidkit.workbench.jobs.matching import Queue
 from reidkit.workbench.jobs.packing import PackedJob
@@ -69,7 +69,7 @@ def time_limit(job: Job, cluster: Cluster) -> int:
     return math.ceil(minutes) if minutes < cluster.max_minutes else cluster.max_minutes
 
 
-def submit(jobs: Sequence[Job], cluster: Cluster, manner: Manner) -> None:
+def submit(jobs: Sequence[Job], cluster: Cluster, manner: TrainingOptions) -> None:
     """Queues each job that is neither queued nor done. A run waits for its search."""
     import submitit
 

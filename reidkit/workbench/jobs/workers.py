@@ -12,7 +12,7 @@ import torch
 
 from reidkit.errors import ReidkitError
 from reidkit.workbench.hardware.cards import require_gpu
-from reidkit.workbench.jobs.fit import Manner
+from reidkit.workbench.jobs.fit import TrainingOptions
 from reidkit.workbench.jobs.job import Job
 from reidkit.workbench.jobs.matching import Queue
 from reidkit.workbench.jobs.packing import PackedJob
@@ -59,7 +59,9 @@ def follow_parent(parent: int) -> None:
     threading.Thread(target=watch, daemon=True).start()
 
 
-def train_in_workers(queue: Queue, environments: list[Environment], manner: Manner, progress: Progress) -> None:
+def train_in_workers(
+    queue: Queue, environments: list[Environment], manner: TrainingOptions, progress: Progress
+) -> None:
     """A killed worker's job resumes. Any failure gets a fresh worker, since a CUDA error spoils its process."""
 
     def start(place: int) -> loky.ProcessPoolExecutor:

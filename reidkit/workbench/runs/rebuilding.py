@@ -60,7 +60,7 @@ def network_parts(run: "Run") -> tuple[Part, Mapping[str, Insertion]]:
     return part("network", settings["network"], NETWORK, run.record["network_module"]), modules
 
 
-def unproven(run: "Run") -> bool:
+def may_have_changed(run: "Run") -> bool:
     """True for a run without a witness whose network or preprocessing no longer reads as it did."""
     if run.record["embedding_witness"]:
         return False
@@ -102,7 +102,7 @@ def load_network(run: "Run", device: torch.device | str | None = None) -> nn.Mod
             f"Run {run.key} no longer gives the features that it gave when it was trained: its network's code or the "
             f"preprocessing has changed. Undo that change, or remove the run and train it again.{advice}"
         )
-    if unproven(run) and not run.other_code:
+    if may_have_changed(run) and not run.other_code:
         warnings.warn(
             f"The code has changed since run {run.key} was trained, so its features may differ.", stacklevel=2
         )

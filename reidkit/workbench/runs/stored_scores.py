@@ -11,7 +11,7 @@ from reidkit.workbench.files import digest_of
 from reidkit.workbench.fingerprint.libraries import library
 from reidkit.workbench.fingerprint.values import Walk
 from reidkit.workbench.runs.embedding import embed_set, features_name
-from reidkit.workbench.runs.rebuilding import unproven
+from reidkit.workbench.runs.rebuilding import may_have_changed
 from reidkit.workbench.runs.run import Run
 from reidkit.workbench.scoring import Protocol, score_protocol, trials_of
 from reidkit.workbench.scoring.embedding import embed_pixels
@@ -38,7 +38,10 @@ def scores_on(run: Run, dataset: Dataset, protocols: list[Protocol], code: str) 
     folder, test, testing, found, features = run.files, dataset.test, run.testing, [], None
     about = {"dataset": dataset.name, "data": dataset.label, "split": dataset.split, "splits": len(dataset.splits)}
     about |= {"own": run.trained_on(dataset), "testing": dict(testing), "weights": run.checksum, "code": code}
-    about |= {"features": features_name(run, test, testing.flip_test), "other_code": run.other_code or unproven(run)}
+    about |= {
+        "features": features_name(run, test, testing.flip_test),
+        "other_code": run.other_code or may_have_changed(run),
+    }
     the_set = digest_of([dataset.label, dataset.split, about["own"]])[:12]
     its_images = digest_of([data.digest(test), test.camera.tolist(), test.is_query.tolist()])[:12]
     for protocol in protocols:

@@ -34,6 +34,7 @@ def write_tree(name: str, folder: Path | str, scale: str) -> None:
 def generated_root(name: str, scale: str) -> Path:
     """The stand-in's folder in the cache. The first process to ask writes it, and the others wait."""
     _check_request(name, scale)
+    scale = "demo" if scale == "short" else scale  # the same people, which training resizes
     root = cache_folder() / "generated" / f"{name}-{scale}-{_source_digest()}"
     if root.is_dir():
         return root
@@ -56,7 +57,7 @@ def _check_request(name: str, scale: str) -> None:
     if name not in WRITERS:
         raise unknown("generated data set", name, WRITERS)
     if checked_scale(scale) == "paper":
-        raise ReidkitError("Generated people come at smoke and demo scale only. At paper scale, use the real data set.")
+        raise ReidkitError("There are no generated people at paper scale. Use the real data set, or a smaller scale.")
 
 
 def _source_digest() -> str:

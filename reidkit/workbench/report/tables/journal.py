@@ -18,7 +18,7 @@ from reidkit.workbench.report.tables.statistics import Result, results, splits_i
 from reidkit.workbench.report.tables.table import Table
 from reidkit.workbench.report.tables.ticks import HEADINGS, Names, named, tick, tick_headings, tick_of
 from reidkit.workbench.report.tables.wording import benchmark_headings, metric_name, precision_notes, provenance
-from reidkit.workbench.runs.evaluation import METRICS
+from reidkit.workbench.runs.score_rows import METRICS
 
 _NOTHING_QUOTED = Printed("", "Method", [], [], {})
 

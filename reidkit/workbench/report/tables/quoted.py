@@ -15,7 +15,7 @@ from reidkit.workbench.data.spreadsheet import below_header
 from reidkit.workbench.report.printed import Column, Printed, Variant, printed_table
 from reidkit.workbench.report.tables.ticks import HEADINGS
 from reidkit.workbench.report.tables.wording import benchmark_headings
-from reidkit.workbench.runs.evaluation import METRICS
+from reidkit.workbench.runs.score_rows import METRICS
 
 Quoted: TypeAlias = str | os.PathLike[str] | pd.DataFrame
 Benchmark = tuple[str, str]  # data set and protocol

@@ -9,7 +9,7 @@ import pandas as pd
 
 from reidkit.errors import ReidkitError
 from reidkit.workbench.data.readers import REGDB_SPLITS
-from reidkit.workbench.runs.evaluation import METRICS
+from reidkit.workbench.runs.score_rows import METRICS
 
 Scores: TypeAlias = pd.DataFrame | Mapping[str, Any] | Sequence[pd.DataFrame | Mapping[str, Any]]
 

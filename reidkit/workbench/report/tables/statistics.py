@@ -14,7 +14,7 @@ from reidkit.experiment.variant import in_words
 from reidkit.workbench.report.printed import printed_changes
 from reidkit.workbench.report.sweeps import setting_label
 from reidkit.workbench.report.tables.scores import CONDITIONS, FLAGS, INCOMPLETE, OUTSIDE, Scores, score_frame
-from reidkit.workbench.runs.evaluation import METRICS
+from reidkit.workbench.runs.score_rows import METRICS
 
 IDENTITY = ["label", "protocol", *CONDITIONS, "method", "experiment", "changes", *FLAGS]
 _SPLITS = ["train_split", "split"]

@@ -18,7 +18,7 @@ from reidkit.workbench.report.tables.scores import OUTSIDE, Scores, score_frame
 from reidkit.workbench.report.tables.statistics import Result, counted, results
 from reidkit.workbench.report.tables.table import Table
 from reidkit.workbench.report.tables.wording import metric_name, precision_notes, signed
-from reidkit.workbench.runs.evaluation import METRICS
+from reidkit.workbench.runs.score_rows import METRICS
 
 POWER = 0.8
 NOT_RUN, THE_PAPER = "not run", "the paper"
