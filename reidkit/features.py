@@ -31,6 +31,8 @@ class Features:
     slot: Tensor | None = None  # (N,) a visible and an infrared image drawn as a pair share a slot
     view: Tensor | None = None  # (N,) 0 for an image's first row, then 1, 2, ...
     slots: int | None = None  # how many pairs were drawn
+    camera: Tensor | None = None  # (N,) int64: the camera that took the image
+    index: Tensor | None = None  # (N,) int64: the image's row in the training set
 
     def need(self, name: str) -> Tensor:
         """The field or tapped map `name`, or an error if the network does not make it."""

@@ -14,7 +14,7 @@ from reidkit.experiment.recipe import FOLLOW_EPOCHS, Parent, Recipe, SearchSched
 from reidkit.experiment.scale import Scale
 from reidkit.experiment.variant import GENERAL, Description, changes_from, describe, in_words, setting_names
 
-RESERVED = ("step", "epoch", "rate", "spread", "separation", "network", "optimiser", "schedule")
+RESERVED = ("step", "epoch", "rate", "spread", "separation", "accuracy", "network", "optimiser", "schedule")
 SGD_SETTINGS = ("momentum", "weight_decay")
 Weight = float | Callable[..., float]
 
