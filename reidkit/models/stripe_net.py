@@ -47,9 +47,12 @@ class StripeNet(nn.Module):
         stages += [[stage] for stage in self.backbone["shared"].children()]
         return dict(zip(("stem", "stage1", "stage2", "stage3", "stage4"), stages, strict=False))
 
+    def own_stages(self, visible: Tensor, infrared: Tensor) -> Tensor:
+        """Passes each modality through its own stages, and returns the maps (N, C, H, W) with the visible first."""
+        return torch.cat([self.backbone["visible"](visible), self.backbone["infrared"](infrared)])
+
     def forward(self, visible: Tensor, infrared: Tensor) -> Features:
-        streams = [self.backbone["visible"](visible), self.backbone["infrared"](infrared)]
-        maps = self.backbone["shared"](torch.cat(streams))
+        maps = self.backbone["shared"](self.own_stages(visible, infrared))
         with torch.autocast(maps.device.type, enabled=False):
             return self.head(maps.float())
 
