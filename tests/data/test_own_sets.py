@@ -225,3 +225,10 @@ def test_different_people_get_different_numbers_that_survive_json(names):
     numbers = set(map(number, names))
     assert len(numbers) == len(names)
     assert all(0 <= value < 2**53 for value in numbers)
+
+
+def test_identities_and_cameras_keep_the_names_that_the_user_wrote(saved, smoke_sysu):
+    train = load_data(saved(CLEAN)).train[::-1]
+    assert {train.person_name(person) for person in train.person} == {"007", "12", "Zoë", "Li"}
+    assert {train.camera_name(camera) for camera in train.camera} == set(SENSORS)
+    assert smoke_sysu.test.camera_name(smoke_sysu.test.camera.max()) == "6"

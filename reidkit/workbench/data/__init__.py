@@ -3,7 +3,7 @@
 from reidkit.workbench.data.contents import digest, picture_digests
 from reidkit.workbench.data.dataset import Dataset
 from reidkit.workbench.data.decoding import prepare, read_image
-from reidkit.workbench.data.facts import PROTOCOLS, SETS, how_to_obtain
+from reidkit.workbench.data.facts import GENERATED, PROTOCOLS, SETS, how_to_obtain
 from reidkit.workbench.data.findings import Findings
 from reidkit.workbench.data.images import Images
 from reidkit.workbench.data.loading import NAMES, check, is_own_set, load_data, location, outline
@@ -12,6 +12,7 @@ from reidkit.workbench.data.naming import is_image, parse_paths
 from reidkit.workbench.data.pixel_cache import pixels
 
 __all__ = [
+    "GENERATED",
     "NAMES",
     "PROTOCOLS",
     "SETS",

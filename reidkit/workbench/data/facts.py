@@ -183,6 +183,8 @@ SETS = {
 }
 PROTOCOLS = {name: facts.protocols for name, facts in SETS.items()}
 WARD_SETS = ("ward", "ward-ir")  # one set of photographs, read in two ways
+# The name of each generated set, which is also its label and its population, and the set that it stands in for.
+GENERATED = {f"generated-{name}": name for name in SETS if name not in WARD_SETS}
 
 
 def benchmark(name: str) -> Benchmark:

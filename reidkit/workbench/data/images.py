@@ -1,6 +1,6 @@
 """A list of labelled image files, held as columns."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Self
 
@@ -9,7 +9,7 @@ import numpy as np
 
 @dataclass(frozen=True, eq=False)
 class Images:
-    """N images. Every array has shape (N,)."""
+    """N images and their labels. Every array has shape (N,), and `images[rows]` selects some of them."""
 
     paths: np.ndarray  # text, relative to `root`, with forward slashes
     person: np.ndarray  # int64: the data set's own identity number, never a label that restarts in each split
@@ -19,6 +19,8 @@ class Images:
     root: Path | None = None  # None when only the names are known
     simulated: bool = False  # the infrared rows are colour photographs, of which only the red channel is read
     pool: np.ndarray | None = None  # sorted paths, these among them, that several splits share and decode once
+    person_names: dict[int, str] = field(default_factory=dict)  # in an own set: the user's text for each number
+    camera_names: dict[int, str] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.paths)
@@ -32,11 +34,19 @@ class Images:
 
     @property
     def people(self) -> np.ndarray:
-        """The distinct person numbers, ascending."""
+        """The distinct identity numbers, in ascending order."""
         return np.unique(self.person)
 
+    def person_name(self, number: int) -> str:
+        """Returns the name to show for a value of `person`: the user's own text, or else the number."""
+        return self.person_names.get(number, str(number))
+
+    def camera_name(self, number: int) -> str:
+        """Returns the name to show for a value of `camera`: the user's own text, or else the number."""
+        return self.camera_names.get(number, str(number))
+
     def ordered(self) -> Self:
-        """By person, modality, camera and name, so that neither a file system's order nor a list's has any effect."""
+        """Sorts by identity, modality, camera and name, so that the order on a disk or in a list has no effect."""
         return self[np.lexsort((np.char.lower(self.paths), self.camera, self.infrared, self.person))]
 
 

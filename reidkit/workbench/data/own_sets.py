@@ -101,6 +101,8 @@ def _images(rows: list[Row], root: Path) -> Images:
         infrared=np.array([row.infrared for row in rows], bool),
         is_query=np.array([row.split == "query" for row in rows], bool),
         root=root,
+        person_names={number(row.person): row.person for row in rows},
+        camera_names={number(row.camera): row.camera for row in rows},
     ).ordered()
 
 
