@@ -1,25 +1,38 @@
 """`make pin`: after a change to the package's code, records which runs stay current.
 
 Code whose pinned results are as before goes into revisions.json under its old digest, so no key moves. Changed results
-are refused, unless you name the code whose numbers you meant to change, or "loop": `make pin NEW="rk.losses.identity"`.
+are refused, unless you name the code whose numbers you meant to change, by its name in that file:
+`make pin NEW="rk.losses.identity"`. Five names there are whole stages: "loop", "search loop", "fine-tuning", "features"
+(from a file to its test features) and "scores" (from a file to a score).
 """
 
+import importlib
 import json
+import pkgutil
 import sys
+import tempfile
+from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
+from types import SimpleNamespace
+from unittest import mock
 
 import numpy as np
 import torch
+from PIL import Image
 
 import reidkit as rk
 from reidkit.presets.gate_search import trainer_class
-from reidkit.workbench.fingerprint import revisions
+from reidkit.workbench.fingerprint import fingerprint, libraries, revisions
 from reidkit.workbench.fingerprint.values import Walk
 from reidkit.workbench.hardware.device import noise_images, training_on
 from reidkit.workbench.identity.behaviour import CPU, Behaviour, PortableMasks, differences, embedding_witness
-from reidkit.workbench.identity.key import keyed_parts, loop_code
+from reidkit.workbench.identity.fine_tuning import inherited
+from reidkit.workbench.identity.key import embedding_code, keyed_parts, loop_code
 from reidkit.workbench.jobs.job import Job
+from reidkit.workbench.runs.stored_scores import scoring_code
+from reidkit.workbench.scoring.embedding import embed_pixels
 
 PINNED = Path(__file__).with_name("pinned.json")
 
@@ -66,45 +79,146 @@ def agree(results, pinned):
     return len(results) == len(pinned) and np.allclose(results, pinned, rtol=1e-3, atol=1e-3)
 
 
+def embedding_results():
+    """The features of made-up image files, by way of decoding, resizing, flipping and simulated infrared."""
+    random = np.random.default_rng(0)
+    with tempfile.TemporaryDirectory() as folder:
+        files = [Path(folder, f"{number}.png") for number in range(4)]
+        for file in files:
+            Image.fromarray(random.integers(256, size=(20, 9, 3), dtype=np.uint8)).save(file)
+        pixels = np.stack([rk.data.prepare(file, (12, 6)) for file in files])
+
+    class Projection(torch.nn.Module):
+        def forward(self, visible, infrared):
+            rows = torch.cat([visible, 2 * infrared]).flatten(1)
+            return rk.Features(rows @ torch.arange(216.0 * 2).sin().view(216, 2))
+
+    infrared = np.array([True, False, False, True])
+    ways = [(False, False), (True, False), (False, True)]
+    return np.ravel([embed_pixels(Projection(), pixels, infrared, *way) for way in ways]).tolist()
+
+
+def scoring_results():
+    """The scores of made-up features under each benchmark's protocols, ranked in each of the three ways."""
+    results = embedding_results()
+    for name in ("sysu", "regdb", "llcm"):
+        dataset = rk.load_data(name, scale="smoke")
+        random = np.random.default_rng(0)
+        _, person = np.unique(dataset.test.person, return_inverse=True)
+        features = random.random((person.max() + 1, 8))[person] + random.random((len(person), 8))
+        for protocol in dataset.protocols:
+            trials = rk.scoring.trials_of(dataset, protocol)
+            for way in ({}, {"rank_by": "dot"}, {"rerank": True}):
+                scores = rk.scoring.score_protocol(features, dataset.test, trials, **way)
+                results += [scores[metric] for metric in ("R1", "mAP", "mINP")]
+    return results
+
+
+def fine_tuning_results(found):
+    """How many weights and values a network takes from a parent that had more identities."""
+    results = []
+    for name, without in (("lpgat", ()), ("cminfonet", ()), ("cminfonet", ("neck",)), ("pmt", ())):
+        experiment = found[name]
+        weights = rk.training.Model(experiment, 12).network.state_dict()
+        taken = inherited(experiment, SimpleNamespace(key="parent", without=without), weights, 10)
+        unchanged = [torch.equal(value, weights[name]) for name, value in taken.items()]
+        results += [sum(unchanged), sum(value.numel() for value in taken.values()) % 97]
+    return results
+
+
+def stage_results(found):
+    """The results of the code that no preset's training reaches, by its name in revisions.json."""
+    return {"features": embedding_results(), "scores": scoring_results(), "fine-tuning": fine_tuning_results(found)}
+
+
+def reachable(found):
+    """The package's functions and classes that a preset, or a user's loss, module or network, may name."""
+    code = {"rk.Features": rk.Features, "rk.ReidkitError": rk.ReidkitError}
+    code |= {f"rk.training.{name}": getattr(rk.training, name) for name in rk.training.__all__}
+    for package in ("augmentations", "losses", "metrics", "models"):
+        top = getattr(rk, package)
+        files = pkgutil.iter_modules(getattr(top, "__path__", []), f"{top.__name__}.")
+        for module in (top, *(importlib.import_module(file.name) for file in files)):
+            for name, value in vars(module).items():
+                is_its_own = callable(value) and getattr(value, "__module__", None) == module.__name__
+                if is_its_own and not name.startswith("_"):
+                    assert code.setdefault(f"rk.{package}.{name}", value) is value, f"{package} has two of {name}"
+    for experiment in found.values():
+        code |= {part.public_name: part.maker for part in keyed_parts(experiment).values() if part.is_packaged}
+    return code
+
+
 def digests(found):
-    """Today's digest of each piece of code that a key or a user's code may name. It is the table's, if it is there."""
-    public = {f"rk.{m.__name__.split('.')[1]}.{n}": getattr(m, n) for m in (rk.losses, rk.models) for n in m.__all__}
-    used = {
-        part.public_name: part.maker for e in found.values() for part in keyed_parts(e).values() if part.is_packaged
+    """By name, a function that gives today's digest of that code. It is the table's, if the code is there."""
+
+    def digest(code, name):
+        return Walk(None).describe(code, name)
+
+    return {name: partial(digest, code, name) for name, code in reachable(found).items()} | {
+        "loop": lambda: loop_code(found["lpgat"]).digest,
+        "search loop": lambda: loop_code(found["search"]).digest,
+        "features": lambda: embedding_code().digest,
+        "scores": scoring_code,
+        "fine-tuning": lambda: fingerprint(inherited).digest,
     }
-    for name, code in ({"rk.Features": rk.Features} | public | used).items():
-        yield name, lambda code=code, name=name: Walk(None).describe(code, name)
-    yield "loop", lambda: loop_code(found["lpgat"]).digest
-    yield "search loop", lambda: loop_code(found["search"]).digest
+
+
+@contextmanager
+def fixed_versions():
+    """Re-ranking's digest holds SciPy's version. With this one, the table is the same on every machine."""
+    libraries.with_version.cache_clear()
+    with mock.patch.object(libraries, "version", lambda _: "1.17.1"):
+        yield
+    libraries.with_version.cache_clear()
+
+
+def revised(table, current):
+    """The table with today's digests. Each depends on what the code that it calls counts as, so this takes rounds."""
+    table = {name: entry for name, entry in table.items() if name in current}
+    counts_as = {name: entry["counts_as"] for name, entry in table.items()}
+    before = None
+    while table != before:
+        before = dict(table)
+        for name, digest in current.items():
+            revisions.EARLIER = {entry["now"]: entry["counts_as"] for other, entry in table.items() if other != name}
+            now = digest()
+            table[name] = {"now": now, "counts_as": counts_as.get(name, now)}
+    revisions.EARLIER = {entry["now"]: entry["counts_as"] for entry in table.values()}
+    return dict(sorted(table.items()))
 
 
 def main(new_numbers):
-    found, pinned = experiments(), json.loads(PINNED.read_text()) if PINNED.exists() else {}
-    results = {name: results_of(experiment) for name, experiment in found.items()}
-    moved = [name for name in pinned.keys() & results if not agree(results[name], pinned[name]["results"])]
+    found = experiments()
+    pinned = json.loads(PINNED.read_text())
+    results = {name: results_of(experiment) for name, experiment in found.items()} | stage_results(found)
+    moved = [name for name in results if name in pinned and not agree(results[name], pinned[name]["results"])]
     if moved and not new_numbers:
         sys.exit(f"The results of {', '.join(moved)} have changed. If that is meant, name the code in NEW.")
-    table, current = json.loads(revisions.TABLE.read_text()), dict(digests(found))
-    table = {n: e for n, e in table.items() if n in current and not any(n.endswith(new) for new in new_numbers)}
-    for _ in range(5):  # a digest depends on what the code that it calls counts as
-        for name, digest in current.items():
-            revisions.EARLIER = {e["now"]: e["counts_as"] for n, e in table.items() if n != name}
-            now = digest()
-            table[name] = {"now": now, "counts_as": table.get(name, {}).get("counts_as", now)}
-    revisions.EARLIER = {entry["now"]: entry["counts_as"] for entry in table.values()}
-    keys = {name: key_of(experiment) for name, experiment in found.items()}
-    if stale := [name for name in moved if keys[name] == pinned[name]["key"]]:
-        sys.exit(f"{', '.join(stale)} would give other results under the same key. Name more code in NEW.")
-    witnesses = {name: witness_of(experiment) for name, experiment in found.items()}
-    for name in pinned.keys() & keys:
-        if keys[name] != pinned[name]["key"]:
-            print(f"The key of {name} has moved. Say in the changelog that its runs train again.")
-        elif differing := differences(pinned[name]["witness"], witnesses[name]):
+
+    table = json.loads(revisions.TABLE.read_text())
+    current = digests(found)
+    if gone := table.keys() - current.keys():
+        print(f"Gone from the package: {', '.join(sorted(gone))}. If one was renamed, rename it in the table first.")
+    with fixed_versions():
+        table = revised({name: entry for name, entry in table.items() if not name.endswith(new_numbers)}, current)
+
+    entries = {}
+    for name in results:
+        key = key_of(found[name]) if name in found else current[name]()[:16]
+        witness = witness_of(found[name]) if name in found else {}
+        entries[name] = {"key": key, "results": results[name], "witness": witness}
+        if name not in pinned:
+            continue
+        if key != pinned[name]["key"]:
+            print(f"The key of {name} has moved. Say in the changelog that its results are computed again.")
+        elif name in moved:
+            sys.exit(f"{name} would give other results under the same key. Name more code in NEW.")
+        elif differing := differences(pinned[name]["witness"], witness):
             sys.exit(f"The witness of {name} has changed ({', '.join(differing)}). Give a new question a new name.")
         else:
-            results[name], witnesses[name] = pinned[name]["results"], witnesses[name] | pinned[name]["witness"]
+            entries[name] = pinned[name] | {"witness": witness | pinned[name]["witness"]}
     revisions.TABLE.write_text(one_a_line(table))
-    PINNED.write_text(one_a_line({n: {"key": keys[n], "results": results[n], "witness": witnesses[n]} for n in found}))
+    PINNED.write_text(one_a_line(entries))
 
 
 def one_a_line(entries):
@@ -112,4 +226,4 @@ def one_a_line(entries):
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:])
+    main(tuple(sys.argv[1:]))

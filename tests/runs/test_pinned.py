@@ -13,11 +13,11 @@ import pytest
 import reidkit as rk
 from reidkit.workbench.fingerprint import libraries
 from reidkit.workbench.fingerprint.values import Walk
-from reidkit.workbench.runs.stored_scores import scoring_code
 
 TOOL = Path(__file__).with_name("pin.py")
 pin = runpy.run_path(str(TOOL))
 PINNED = json.loads(pin["PINNED"].read_text())
+STAGES = {name: PINNED.pop(name) for name in ("features", "scores", "fine-tuning")}
 
 
 @pytest.fixture(scope="module")
@@ -34,6 +34,12 @@ def test_keys_and_results_are_the_pinned_ones(name, experiments):
     )
 
 
+def test_features_scores_and_fine_tuning_are_the_pinned_ones(experiments):
+    for name, results in pin["stage_results"](experiments).items():
+        assert pin["agree"](results, STAGES[name]["results"]), f"the numbers of {name} have changed"
+        assert pin["digests"](experiments)[name]()[:16] == STAGES[name]["key"], "the code has changed: run `make pin`"
+
+
 def test_no_key_of_a_preset_follows_the_version_of_a_library(experiments, monkeypatch, request):
     monkeypatch.setattr(libraries, "version", lambda _: "99")
     libraries.with_version.cache_clear()
@@ -44,7 +50,7 @@ def test_no_key_of_a_preset_follows_the_version_of_a_library(experiments, monkey
 def test_no_path_of_this_machine_is_in_the_code_of_keys_and_scores(experiments, monkeypatch):
     reached, describe = [], Walk.describe
     monkeypatch.setattr(Walk, "describe", lambda *arguments: reached.append(arguments[1]) or describe(*arguments))
-    assert all(digest() for _, digest in pin["digests"](experiments)) and scoring_code() and len(reached) > 1000
+    assert all(digest() for digest in pin["digests"](experiments).values()) and len(reached) > 1000
     places = (sys.prefix, sys.base_prefix, str(Path.home()), str(TOOL.parents[2]))
     assert not [v for v in reached if isinstance(v, str | Path) and str(v).startswith(places)]
 
@@ -56,7 +62,8 @@ def test_the_pinned_results_would_show_a_small_change(experiments):
 
 def test_the_table_of_revisions_names_todays_code(experiments):
     table = json.loads(pin["revisions"].TABLE.read_text())
-    counted = {name: digest() for name, digest in pin["digests"](experiments)}
+    with pin["fixed_versions"]():
+        counted = {name: digest() for name, digest in pin["digests"](experiments).items()}
     assert counted == {name: entry["counts_as"] for name, entry in table.items()}, "run `make pin`"
 
 

@@ -11,6 +11,7 @@ from reidkit.workbench.data.decoding import prepare
 from reidkit.workbench.fingerprint import Fingerprint, fingerprint
 from reidkit.workbench.hardware.device import PixelSource, choose_precision, clean_state
 from reidkit.workbench.pretrained import weights_digest
+from reidkit.workbench.scoring.embedding import embed_pixels
 
 SIMPLE = (type(None), bool, int, float, str)
 ALWAYS_IN_KEY = (  # any other field of the recipe is in the key only when it is not at its default
@@ -69,6 +70,11 @@ def loop_code(experiment: Experiment) -> Fingerprint:
     """From a file's pixels to the last step, resuming included."""
     around = (prepare, PixelSource, choose_precision, clean_state, state_of, restore)
     return fingerprint(trainer_class(experiment), *around)
+
+
+def embedding_code() -> Fingerprint:
+    """Fingerprint the package's code that turns an image file into its test features."""
+    return fingerprint(embed_pixels, prepare)
 
 
 def initial_weights(experiment: Experiment) -> tuple[str, str]:

@@ -13,8 +13,7 @@ from reidkit.workbench import data
 from reidkit.workbench.data.loose_images import pictures
 from reidkit.workbench.data.spreadsheet import MODALITIES
 from reidkit.workbench.files import atomic, digest_of
-from reidkit.workbench.fingerprint import fingerprint
-from reidkit.workbench.identity.key import code_of
+from reidkit.workbench.identity.key import code_of, embedding_code
 from reidkit.workbench.runs.rebuilding import load_network, network_parts
 from reidkit.workbench.runs.run import Run
 from reidkit.workbench.runs.store import finished_run
@@ -25,7 +24,7 @@ def features_name(run: Run, images: data.Images, flip: bool) -> str:
     """A digest of all that the features depend on."""
     network, modules = network_parts(run.verified())
     parts = [code_of(part).digest for part in (network, *(insertion.module for insertion in modules.values()))]
-    preprocessing = fingerprint(embed_pixels, data.prepare).digest
+    preprocessing = embedding_code().digest
     return digest_of([run.checksum, data.digest(images), flip, parts, preprocessing])[:16]
 
 

@@ -9,6 +9,7 @@ from reidkit.workbench import data
 from reidkit.workbench.data import Dataset
 from reidkit.workbench.files import digest_of
 from reidkit.workbench.fingerprint.libraries import library
+from reidkit.workbench.fingerprint.revisions import counts_as
 from reidkit.workbench.fingerprint.values import Walk
 from reidkit.workbench.runs.embedding import embed_set, features_name
 from reidkit.workbench.runs.rebuilding import may_have_changed
@@ -30,7 +31,8 @@ class AnyVersion(Walk):
 
 def scoring_code() -> str:
     """A digest of the package's code from a file to a score."""
-    return digest_of(AnyVersion(None).each("scoring", data.prepare, embed_pixels, trials_of, score_protocol))
+    described = AnyVersion(None).each("scoring", data.prepare, embed_pixels, trials_of, score_protocol)
+    return counts_as(digest_of(described))
 
 
 def scores_on(run: Run, dataset: Dataset, protocols: list[Protocol], code: str) -> list[Scored]:
