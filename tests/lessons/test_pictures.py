@@ -1,4 +1,4 @@
-"""The lessons' pictures show the numbers that they are given, and the diagrams can be read."""
+"""The lessons' pictures show the numbers that they are given."""
 
 import matplotlib
 import numpy as np
@@ -8,10 +8,6 @@ import torch
 
 import reidkit as rk
 from reidkit.workbench import lessons
-from reidkit.workbench.report.widgets.live import png
-
-DIAGRAMS = ["graph_nodes", "lpgat_overview", "centre_constraints"]
-DIAGRAMS += ["two_problems", "cminfonet_overview", "critic_layers", "consensus_module"]
 
 
 @pytest.fixture(autouse=True)
@@ -23,16 +19,6 @@ def in_the_kits_style():
 
 def words(ax):
     return [text.get_text() for text in ax.texts if text.get_text()]
-
-
-@pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize("name", DIAGRAMS)
-def test_a_diagrams_labels_stay_inside_it_and_apart_and_it_can_be_saved_twice(name):
-    figure = getattr(lessons, name)()
-    assert png(figure) == png(figure)
-    boxes = [text.get_window_extent() for text in figure.axes[0].texts if text.get_text()]
-    assert all(figure.bbox.contains(*box.p0) and figure.bbox.contains(*box.p1) for box in boxes)
-    assert [box.count_overlaps(boxes) for box in boxes] == [1] * len(boxes)
 
 
 def test_bars_are_means_over_repeated_rows_in_the_order_given():

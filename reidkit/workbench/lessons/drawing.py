@@ -1,4 +1,4 @@
-"""Fixed layouts, which sliders redraw quickly, and the parts of diagrams. One unit is one inch, and y points up."""
+"""Fixed layouts, which sliders redraw quickly, and shapes to draw on them. One unit is one inch, and y points up."""
 
 from itertools import pairwise
 from typing import Any
@@ -12,19 +12,18 @@ from matplotlib.patches import FancyArrowPatch, FancyBboxPatch
 from numpy.typing import ArrayLike
 
 from reidkit.workbench.report.style import INK, MUTED, Picture
-from reidkit.workbench.synthetic.cameras import Camera, Framing, photograph
-from reidkit.workbench.synthetic.people import invent_person
 
 Point = tuple[float, float]
 
 
 def _blank(width: float, height: float) -> Figure:
-    fixed = PlaceHolderLayoutEngine(False, False)  # layout="none" would revert to the style's after the first save
-    return Picture(figsize=(width, height), layout=fixed)
+    """Makes a figure whose axes stay where they are put."""
+    # With layout="none", the figure would take the style's automatic layout after its first save.
+    return Picture(figsize=(width, height), layout=PlaceHolderLayoutEngine(False, False))
 
 
 def canvas(width: float, height: float) -> tuple[Figure, Axes]:
-    """A blank figure whose axes run from (0, 0) to (width, height)."""
+    """Makes a blank figure whose axes run from (0, 0) to (width, height)."""
     figure = _blank(width, height)
     ax = figure.add_axes((0, 0, 1, 1), xlim=(0, width), ylim=(0, height))
     ax.set_axis_off()
@@ -32,61 +31,50 @@ def canvas(width: float, height: float) -> tuple[Figure, Axes]:
 
 
 def strip(*widths: float, height: float = 2.5, gap: float = 0.3, left: float = 0.3) -> tuple[Figure, list[Axes]]:
-    """Axes side by side, with room for a heading of two lines."""
-    lefts = np.cumsum([left, *(width + gap for width in widths)])
-    across, tall = lefts[-1], height + 1.05
-    figure, places = _blank(across, tall), zip(lefts, widths, strict=False)
-    return figure, [figure.add_axes((x / across, 0.5 / tall, width / across, height / tall)) for x, width in places]
+    """Makes axes of these widths side by side, with room above them for a heading of two lines."""
+    across = left + sum(widths) + gap * len(widths)
+    tall = height + 1.05
+    figure = _blank(across, tall)
+    for width in widths:
+        figure.add_axes((left / across, 0.5 / tall, width / across, height / tall))
+        left += width + gap
+    return figure, figure.axes
 
 
 def heading(ax: Axes, title: str, caption: str = "") -> None:
+    """Writes a title above the axes and a caption below them."""
     ax.set_title(title, y=1, fontsize=10)
     ax.text(0.5, -0.05, caption, transform=ax.transAxes, ha="center", va="top", fontsize=9, color=MUTED)
 
 
-def pedestrian(
-    ax: Axes, at: Point, height: float, infrared: bool, who: int = 2, framing: Framing = "whole", night: bool = False
-) -> None:
-    """A crop of one of the kit's drawn people, twice as high as wide."""
-    camera = Camera("lesson", "near-infrared" if infrared else "visible", night=night)
-    picture = photograph(invent_person("lesson", who), camera, f"{who} {framing} {night}", framing, "front")
-    (x, y), half = at, height / 2
-    extent = x - half / 2, x + half / 2, y - half, y + half
-    ax.imshow(picture, extent=extent, aspect="auto", interpolation="lanczos", zorder=3)
-
-
-def tint(colour: str, strength: float = 0.15) -> tuple[float, float, float]:
-    """`colour` mixed with white."""
-    red, green, blue = (1 - strength * (1 - channel) for channel in to_rgb(colour))
-    return red, green, blue
+def tint(colour: str, strength: float = 0.15) -> np.ndarray:
+    """Mixes a colour with white, and returns its red, green and blue."""
+    return 1 - strength * (1 - np.array(to_rgb(colour)))
 
 
 def label(ax: Axes, at: Point, text: str, **style: Any) -> None:
-    """Text centred on `at`."""
-    look: dict[str, Any] = {"ha": "center", "va": "center", "fontsize": 9.5, "color": INK, "zorder": 4}
-    ax.text(*at, text, **look | style)
+    """Writes text centred on `at`."""
+    usual: dict[str, Any] = {"ha": "center", "va": "center", "fontsize": 9.5, "color": INK, "zorder": 4}
+    ax.text(*at, text, **usual | style)
 
 
 def dots(ax: Axes, points: ArrayLike, **style: Any) -> None:
-    """Markers at one point (2,) or at several (N, 2)."""
+    """Draws markers at one point (2,) or at several (N, 2)."""
     x, y = np.asarray(points).T
     ax.scatter(x, y, **style)
 
 
 def box(ax: Axes, centre: Point, size: Point, text: str = "", colour: str = MUTED, **style: Any) -> None:
-    """A rounded, tinted box. `style` goes to the patch, as in linestyle="--" or fill=False."""
+    """Draws a rounded, tinted box. `style` goes to the patch, as in linestyle="--" or fill=False."""
     corner = (centre[0] - size[0] / 2, centre[1] - size[1] / 2)
-    look: dict[str, Any] = {"facecolor": tint(colour), "edgecolor": colour, "linewidth": 1.2, "zorder": 2} | style
-    ax.add_patch(FancyBboxPatch(corner, *size, boxstyle="round,pad=0,rounding_size=0.06", **look))
+    usual: dict[str, Any] = {"facecolor": tint(colour), "edgecolor": colour, "linewidth": 1.2, "zorder": 2}
+    ax.add_patch(FancyBboxPatch(corner, *size, boxstyle="round,pad=0,rounding_size=0.06", **usual | style))
     label(ax, centre, text)
 
 
 def arrow(ax: Axes, *points: Point, colour: str = MUTED, **style: Any) -> None:
-    """Straight segments through `points`, with a head on the last."""
+    """Draws straight segments through `points`, with an arrowhead on the last segment."""
     for start, end in pairwise(points):
-        look: dict[str, Any] = {
-            "arrowstyle": "-|>" if end == points[-1] else "-",
-            "linewidth": 1.2,
-            "zorder": 3,
-        } | style
-        ax.add_patch(FancyArrowPatch(start, end, color=colour, mutation_scale=11, shrinkA=0, shrinkB=0, **look))
+        head = "-|>" if end == points[-1] else "-"
+        usual: dict[str, Any] = {"arrowstyle": head, "linewidth": 1.2, "zorder": 3, "mutation_scale": 11}
+        ax.add_patch(FancyArrowPatch(start, end, color=colour, shrinkA=0, shrinkB=0, **usual | style))

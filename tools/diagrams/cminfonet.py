@@ -1,12 +1,13 @@
-"""CMInfoNet's Fig. 1 to 4, drawn from the paper's text. They show our reading, and are no copies of the originals."""
+"""CMInfoNet's Fig. 1 to 4, drawn from the paper's text. They are not copies of the originals."""
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Circle, Ellipse
 
 from reidkit.models.resnet import stage_channels, stage_sizes
-from reidkit.workbench.lessons.drawing import Point, arrow, box, canvas, label, pedestrian, tint
+from reidkit.workbench.lessons.drawing import Point, arrow, box, canvas, label, tint
 from reidkit.workbench.report.style import INFRARED, MUTED, PALETTE, RIGHT, VISIBLE, WRONG
+from tools.diagrams.people import pedestrian
 
 GATE, CRITIC, CONSENSUS = RIGHT, PALETTE[3], WRONG
 
