@@ -15,6 +15,7 @@ from reidkit.errors import ReidkitError
 from reidkit.experiment import Experiment
 from reidkit.training.network import build_network, place_network
 from reidkit.workbench.hardware.device import clean_state, default_device
+from reidkit.workbench.report.provenance import provenance_of
 from reidkit.workbench.runs import Run
 from reidkit.workbench.runs.rebuilding import load_network
 from reidkit.workbench.scoring.embedding import testing_on
@@ -40,7 +41,9 @@ def costs(rows: Costed | Sequence[Costed] | Mapping[str, Costed | Sequence[Coste
             facts = [known.record[n] if isinstance(known, Run) else getattr(known, n) for n in _FACTS]
             distinct.setdefault((facts[0] if label is None else label, *facts), one)
     return pd.DataFrame(
-        {"label": label} | _measured(one) | {"scale": scale, "changes": switches}
+        {"label": label}
+        | _measured(one)
+        | {"scale": scale, "changes": switches, "trained_on": provenance_of(one).labels[0]}
         for (label, _, scale, switches), one in distinct.items()
     )
 

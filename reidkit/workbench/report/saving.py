@@ -4,7 +4,6 @@ from collections.abc import Iterable
 from copy import deepcopy
 from pathlib import Path
 from textwrap import fill
-from typing import NamedTuple
 
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
@@ -12,6 +11,7 @@ from matplotlib.text import Text
 
 from reidkit.errors import ReidkitError, unknown
 from reidkit.workbench.files import atomic
+from reidkit.workbench.report.provenance import Provenance, Source, attach, provenance_of
 from reidkit.workbench.report.style import MUTED, plain
 
 COLUMN = 3.4  # inches
@@ -19,23 +19,9 @@ _LETTERING = 0.75  # of the screen's, so 10 points become 7.5
 _NARROWEST = 0.5  # of its width on the screen, under which a panel moves to the next row
 
 
-class Source(NamedTuple):
-    """One run behind a figure, and the set on which it is shown."""
-
-    run: str
-    scale: str
-    trained_on: str
-    data: str
-
-
-def sources(figure: Figure) -> list[Source]:
-    return vars(figure).get("_sources", [])
-
-
 def credit(figure: Figure, drawn: Iterable[Source]) -> Figure:
-    """Records on the figure what was drawn on it."""
-    vars(figure)["_sources"] = list(dict.fromkeys([*sources(figure), *drawn]))
-    return figure
+    """Until the plots call `attach`."""
+    return attach(figure, list(drawn))
 
 
 def save_figure(
@@ -50,14 +36,14 @@ def save_figure(
         raise unknown("style", style, ["report", "journal"])
     if not isinstance(figure, Figure):
         raise ReidkitError(f"Expected a matplotlib figure, such as ax.figure, but got {figure!r:.80}.")
-    drawn = sources(figure)
-    note = note or _described(drawn)
-    runs = " ".join(dict.fromkeys(source.run for source in drawn))
+    drawn = provenance_of(figure) or Provenance()
+    note = note or drawn.caption
+    runs = " ".join(drawn.values("run"))
     provenance = f"{note} Runs: {runs}".strip() if runs else note
     for earlier in [text for text in figure.texts if text.get_gid() == "note"]:
         earlier.remove()
     if style == "journal":
-        figure = _for_journal(figure, width, caveat_on(_sets(drawn), (s.scale for s in drawn)) or caveat)
+        figure = _for_journal(figure, width, drawn.caveat or caveat)
     else:
         lines = fill(note, width=max(40, int(15 * figure.get_figwidth())))
         figure.text(0.01, -0.01, plain(lines), gid="note", va="top", fontsize=8, color=MUTED)
@@ -73,19 +59,9 @@ def save_figure(
     return paths
 
 
-def _sets(drawn: list[Source]) -> list[str]:
-    return list(dict.fromkeys(name for source in drawn for name in (source.trained_on, source.data)))
-
-
-def _described(drawn: list[Source]) -> str:
-    scales = dict.fromkeys(source.scale for source in drawn)
-    return f"Data: {', '.join(_sets(drawn))}. Scale: {', '.join(scales)}." if drawn else ""
-
-
 def caveat_on(sets: Iterable[str], scales: Iterable[str]) -> str:
-    """What even a journal's reader must be told of results on the sets of these labels, at these scales."""
-    generated = ["Generated people."] if any(name.startswith("generated-") for name in sets) else []
-    return " ".join([*generated, *(f"{s.capitalize()} scale." for s in dict.fromkeys(scales) if s != "paper")])
+    """Until the notebook asks a Provenance."""
+    return Provenance((*(Source(data=name) for name in sets), *(Source(scale=scale) for scale in scales))).caveat
 
 
 def _for_journal(original: Figure, width: float, caveat: str) -> Figure:

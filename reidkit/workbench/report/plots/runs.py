@@ -37,8 +37,8 @@ def embedded_test_set(run: Run, data: Dataset | None) -> tuple[Dataset, np.ndarr
 
 def source_of(run: Run, shown_on: Dataset | None = None) -> Source:
     trained_on = run.record["data"]
-    return Source(run.key, run.record["scale"], trained_on, shown_on.label if shown_on else trained_on)
+    return Source(shown_on.label if shown_on else trained_on, trained_on, run.record["scale"], run=run.key)
 
 
 def sources_of(found: Iterable[Result]) -> list[Source]:
-    return [Source(run, r.scale, r.trained_on, r.data) for r in found for run in r.scores["run"]]
+    return [Source(r.data, r.trained_on, r.scale, run=run) for r in found for run in r.scores["run"]]

@@ -8,6 +8,7 @@ import pandas as pd
 from scipy.special import stdtrit
 
 from reidkit.errors import ReidkitError, unknown
+from reidkit.workbench.report.provenance import provenance_of
 from reidkit.workbench.report.tables.grid import Block, Grid
 from reidkit.workbench.report.tables.scores import CONDITIONS, Scores
 from reidkit.workbench.report.tables.statistics import Result, listed, results, splits_in_words
@@ -44,7 +45,13 @@ def gains(scores: Scores, steps: Sequence[tuple[str, str]], metrics: Sequence[st
         shown.append(Block(provenance([after for _, after in pairs]), rows))
     grid = Grid([(name,) for name in _COLUMNS], [name in _COLUMNS[3:6] for name in _COLUMNS], shown)
     paired = [result for pairs in blocks.values() for pair in pairs for result in pair]
-    return Table("The gain of each step", pd.DataFrame(records), [grid], [*_NOTES, *precision_notes(paired)])
+    return Table(
+        "The gain of each step",
+        pd.DataFrame(records),
+        [grid],
+        [*_NOTES, *precision_notes(paired)],
+        provenance_of(paired),
+    )
 
 
 def paired_interval(differences: np.ndarray, risk: float = RISK) -> tuple[float, float]:

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from reidkit.workbench.report.printed import Printed, number
+from reidkit.workbench.report.provenance import provenance_of
 from reidkit.workbench.report.tables.grid import Block, Grid
 from reidkit.workbench.report.tables.matching import is_misnamed, other_conditions, other_variant
 from reidkit.workbench.report.tables.quoted import Quoted, quoted_table
@@ -38,7 +39,7 @@ def compare(scores: Scores, item: Quoted | None = None, *, ticks: Names = ()) ->
     if item is None:
         grids = _Layout("Method", _OWN_METRICS, headings, found).own_grids(found)
         records = [measured_record(result, metric) for result in found for metric in _OWN_METRICS]
-        return Table("Measured scores", tidy(records), grids, _notes(found, headings))
+        return Table("Measured scores", tidy(records), grids, _notes(found, headings), provenance_of(found))
     printed = quoted_table(item, [result.benchmark for result in found])
     found = [
         replace(result, remarks=("not the quoted variant", *result.remarks)) if is_misnamed(result, printed) else result
@@ -61,7 +62,7 @@ def compare(scores: Scores, item: Quoted | None = None, *, ticks: Names = ()) ->
         for metric in printed.metrics
     ]
     notes = [*_notes(found, headings), *_reason_notes(reasons), *printed.notes]
-    return Table(printed.title, tidy(records), [grid, *others], notes)
+    return Table(printed.title, tidy(records), [grid, *others], notes, provenance_of(found))
 
 
 def _reasons(result: Result, place: int | None, printed: Printed) -> list[str]:

@@ -8,6 +8,7 @@ import numpy as np
 
 from reidkit.errors import ReidkitError, unknown
 from reidkit.workbench.report.printed import Printed, number
+from reidkit.workbench.report.provenance import provenance_of
 from reidkit.workbench.report.tables import formats
 from reidkit.workbench.report.tables.comparison import measured_record, quoted_records, tidy
 from reidkit.workbench.report.tables.escaping import latex
@@ -110,7 +111,7 @@ def journal_table(
     ]
     records += [measured_record(result, metric) for result in shown for metric in metric_texts]
     notes = [printed.source] * any(line.quoted for line in lines) + _provenance(shown)
-    return JournalTable(_caption(caption, shown), tidy(records), [grid], notes, label, wide)
+    return JournalTable(_caption(caption, shown), tidy(records), [grid], notes, provenance_of(shown), label, wide)
 
 
 def _chosen(kind: str, names: Names | None, usual: Mapping[str, str]) -> dict[str, str]:

@@ -12,6 +12,7 @@ from reidkit.errors import ReidkitError, unknown
 from reidkit.experiment.recipe import Testing
 from reidkit.experiment.variant import in_words
 from reidkit.workbench.report.printed import printed_changes
+from reidkit.workbench.report.provenance import Provenance, sources_of_rows
 from reidkit.workbench.report.sweeps import setting_label
 from reidkit.workbench.report.tables.scores import CONDITIONS, FLAGS, INCOMPLETE, OUTSIDE, Scores, score_frame
 from reidkit.workbench.runs.score_rows import METRICS
@@ -53,6 +54,10 @@ class Result:
         """The set and protocol under whose heading it may stand."""
         data = self.data.removeprefix(INCOMPLETE)
         return self.dataset if data == f"generated-{self.dataset}" else data, self.protocol
+
+    @property
+    def provenance(self) -> Provenance:
+        return Provenance(tuple(sources_of_rows(self.scores.to_dict("records"))))
 
     @property
     def splits(self) -> list[int]:

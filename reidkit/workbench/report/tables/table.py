@@ -10,6 +10,7 @@ from pandas.api.types import is_bool_dtype, is_float, is_numeric_dtype, is_scala
 
 from reidkit.errors import ReidkitError
 from reidkit.workbench.files import write_text
+from reidkit.workbench.report.provenance import Provenance, provenance_of
 from reidkit.workbench.report.tables import formats
 from reidkit.workbench.report.tables.escaping import spreadsheet
 from reidkit.workbench.report.tables.grid import Block, Grid
@@ -21,6 +22,7 @@ class Table:
     frame: pd.DataFrame  # the numbers at full precision, as they go into the CSV file
     grids: Sequence[Grid]  # the same, rounded and laid out for reading
     notes: Sequence[str] = ()
+    provenance: Provenance | None = None
 
     @classmethod
     def from_frame(cls, frame: pd.DataFrame, title: str, notes: Sequence[str] = ()) -> Self:
@@ -33,7 +35,7 @@ class Table:
         numeric = [is_numeric_dtype(kind) and not is_bool_dtype(kind) for kind in frame.dtypes]
         rows = [[_text(value) for value in row] for row in frame.itertuples(index=False)]
         flat = frame.set_axis([", ".join(column) for column in columns], axis=1).reset_index(drop=True)
-        return cls(title, flat, [Grid(columns, numeric, [Block("", rows)])], notes)
+        return cls(title, flat, [Grid(columns, numeric, [Block("", rows)])], notes, provenance_of(frame))
 
     def to_csv(self, note: str = "") -> str:
         frame = self.frame.map(spreadsheet).rename(columns=spreadsheet)

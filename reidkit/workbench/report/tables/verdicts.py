@@ -11,6 +11,7 @@ from scipy.special import nctdtr, ndtri, stdtrit
 from reidkit.errors import ReidkitError, unknown
 from reidkit.workbench.report.printed import ITEMS, Variant, printed_table
 from reidkit.workbench.report.printed.claims import Claim, claims
+from reidkit.workbench.report.provenance import provenance_of
 from reidkit.workbench.report.tables.ablation import RISK, gain_between, interval_in_words
 from reidkit.workbench.report.tables.grid import Block, Grid
 from reidkit.workbench.report.tables.matching import other_conditions
@@ -58,7 +59,7 @@ def verdicts(scores: Scores, chosen: Sequence[Claim] | None = None, metric: str 
     subjects = list(dict.fromkeys(filter(None, table["verdict_on"])))
     title = f"The papers' claims, in {metric_name(metric)}" + f": verdicts on {' and '.join(subjects)}" * bool(subjects)
     notes = _notes(table, len(tested), subjects) + precision_notes([result for pair in tested for result in pair])
-    return Table(title, table, [_grid(table)], notes)
+    return Table(title, table, [_grid(table)], notes, provenance_of(list(pairs.values())))
 
 
 def seeds_needed(gain: float, spread: float, risk: float) -> float:
