@@ -1,12 +1,15 @@
-"""`make publish`: puts the tour and the lessons, executed on generated people, where a visitor can read them.
+"""Puts results under `outputs/published`, where a visitor to the repository can read them.
 
-The papers' tables, the README's figures and the reports on `ward-ir` are brought up to date too, where there is a
-current result for them.
+By default, it executes the lessons and the notebooks under `start/` on generated people, and publishes them with their
+outputs. With `--results` it executes nothing. It publishes the papers' tables and figures, and those of the reports,
+that `reidkit reproduce` has already made, and lists them in `README.md`.
 """
 
+import ast
 import os
 import posixpath
 import re
+import shlex
 import shutil
 import sys
 import tempfile
@@ -21,103 +24,190 @@ from PIL import Image
 from reidkit.experiment.scale import SCALES
 from reidkit.workbench import cli
 from reidkit.workbench.config import cache_folder, outputs_folder, project_folder
-from reidkit.workbench.notebook.book.pages import WIDGET
+from reidkit.workbench.notebook.book.pages import WIDGET, is_for_jupyter_only
 from reidkit.workbench.notebook.document import Document
 from reidkit.workbench.notebook.filing import Record, results
-from reidkit.workbench.notebook.library import PAPERS, available, chapter_of, folder_of, select
+from reidkit.workbench.notebook.library import available, chapter_of, folder_of, select
 
-LIMIT = 15_000_000  # bytes, for all of outputs/published
-LARGE_PICTURE = 200_000  # characters
-TOUR = "start/tour"
+LIMIT = 25_000_000  # bytes, for all of outputs/published
+LARGE_IMAGE = 200_000  # characters of base 64
+MARKER = "<!-- tools/publish.py writes everything below this line. -->"
+INTRODUCTION = """\
+# The papers' tables and figures
+
+No number of either paper is reproduced here. Rows marked *quoted* are copied from the papers, and rows marked
+*measured* come from the data and scale that each caption names. [The lessons](notebooks/README.md) are published too.
+
+"""
+# The endings of the names of figures that hold numbers alone. Any other figure may show a person.
+PLOTS = ("", "_losses", "_cmc", "_gradients")
+
+# The papers' tables and figures in their order, each with what it does and does not show.
+RESULTS = {
+    "lpgat/table1_sysu": "The whole method runs, but its score cannot be ranked among those on SYSU-MM01.",
+    "lpgat/table2_regdb": "Both search directions are scored where the data have them, but not on thermal images.",
+    "lpgat/table3_ablation": "It shows what each idea adds on these data, and not what it adds on SYSU-MM01.",
+    "lpgat/fig4_beta": "It shows how much the score depends on β here, and does not locate the best β for SYSU-MM01.",
+    "lpgat/fig5_tau": "It shows how much the score depends on τ here, and does not locate the best τ for SYSU-MM01.",
+    "lpgat/fig6_weights": "It moves one loss weight at a time, so it cannot show weights that replace each other.",
+    "lpgat/fig7_similarity": "It shows how far matching pairs lie from the others, which need not improve retrieval.",
+    "cminfonet/table1_modules": "It shows what each module adds on these data, and not what it adds on SYSU-MM01.",
+    "cminfonet/table2_main_auxiliary": "The consensus module acts only in training, so its effect here is indirect.",
+    "cminfonet/table3_objectives": "It shows what each loss adds in a short run, in which tiny weights can do little.",
+    "cminfonet/table4_similarity": "The three measures share one weight, so a row can win by strength alone.",
+    "cminfonet/table5_sysu": "The whole method runs, but its score cannot be ranked among those on SYSU-MM01.",
+    "cminfonet/table6_regdb": "Both search directions are scored where the data have them, but not on thermal images.",
+    "cminfonet/table7_occluded_duke": "The method trains on a substitute, which says nothing of real occlusion.",
+    "cminfonet/table8_partial": "The procedure runs on a substitute, which says nothing of real partial images.",
+    "cminfonet/table9_occluded_reid": "The procedure runs on a substitute, which says nothing of real occlusion.",
+    "cminfonet/fig5_tsne": "It shows which images lie beside which, but the gaps between groups mean little.",
+}
+
+Files = dict[str, bytes]  # the content of each file to write, by its path under outputs/published
 
 
-def tour_and_lessons() -> list[str]:
-    return [
-        TOUR,
-        *(name for name, path in available().items() if folder_of(name) != "start" and Document(path).is_lesson),
-    ]
-
-
-def may_be_published(record: Record) -> bool:
-    """No real person is shown. A report's tables and plots hold numbers alone, and those of real photographs count."""
-    if folder_of(record.notebook) == "report" and record.kind != "executed":
-        return record.data == "ward-ir"
-    return all(label == "made-up" or label.startswith("generated-") for label in record.data.split("+"))
+def name_of(record: Record) -> str:
+    """Returns a result's name without its kind, scale and data, such as lpgat/table3_ablation_gains."""
+    return record.stem.split("/", 3)[3]
 
 
 def as_jpeg(png: str) -> str:
-    """From base 64 to base 64. Sheets of people take far less room."""
-    Image.open(BytesIO(b64decode(png))).convert("RGB").save(jpeg := BytesIO(), "JPEG", quality=88, subsampling=0)
+    """Converts a PNG image to JPEG, both in base 64. A sheet of people then takes far less room."""
+    jpeg = BytesIO()
+    Image.open(BytesIO(b64decode(png))).convert("RGB").save(jpeg, "JPEG", quality=88, subsampling=0)
     return b64encode(jpeg.getvalue()).decode()
 
 
 def for_visitors(path: Path, name: str, published: list[str]) -> str:
-    """Without widgets, timings and warnings, and with links that lead somewhere from its new folder."""
+    """Returns a notebook without widgets, timings and warnings, and with links that work from its new folder."""
 
     def relinked(link: re.Match[str]) -> str:
+        """Points a link at the repository's own file, unless its target is published too."""
         target = posixpath.normpath(posixpath.join("notebooks", posixpath.dirname(name), link[1]))
         if target.removeprefix("notebooks/").removesuffix(".ipynb") in published:
             return link[0]
         return f"]({posixpath.relpath(target, posixpath.dirname(f'outputs/published/notebooks/{name}'))}"
 
     notebook = nbformat.read(path, as_version=4)
-    notebook.metadata = {
-        key: value for key, value in notebook.metadata.items() if key in ("kernelspec", "language_info")
-    }
+    notebook.metadata = {key: notebook.metadata[key] for key in notebook.metadata if key != "papermill"}
+    notebook.metadata.pop("widgets", None)
     for cell in notebook.cells:
         cell.metadata = {}
         if cell.cell_type == "markdown":
             cell.source = re.sub(r"\]\(([\w./-]+\.(?:ipynb|md|py))", relinked, cell.source)
         elif cell.cell_type == "code":
-            bars = [o for o in cell.outputs if WIDGET in o.get("data", {}) and "image/png" not in o.data]
-            cell.outputs = [o for o in cell.outputs if o not in bars and o.get("name") != "stderr"]
+            cell.outputs = [out for out in cell.outputs if not is_for_jupyter_only(out) and out.get("name") != "stderr"]
             for output in cell.outputs:
                 data = output.get("data", {})
                 data.pop(WIDGET, None)
-                if len(data.get("image/png", "")) > LARGE_PICTURE:
+                if len(data.get("image/png", "")) > LARGE_IMAGE:
                     data["image/jpeg"] = as_jpeg(data.pop("image/png"))
     return nbformat.writes(notebook) + "\n"
 
 
-def contents(names: list[str], titles: dict[str, str], scale: str) -> str:
-    lines = ["# The tour and the lessons, executed", "", f"They ran at `{scale}` scale, on generated people."]
+def without_local_paths(text: str, project: Path, outputs: Path) -> str:
+    """Replaces this machine's folders by short names, the longest first."""
+    places = {
+        outputs: "outputs",
+        cache_folder(): "cache",
+        Path(tempfile.gettempdir()): "temporary",
+        project: ".",
+        Path(sys.prefix): "environment",
+        Path.home(): "~",
+    }
+    for place in sorted(places, key=lambda place: -len(str(place))):
+        text = re.sub(rf"(?<![\w/+]){re.escape(str(place))}(?!\w)", places[place], text)
+    return text
+
+
+def gather_lessons(names: list[str], scale: str, project: Path, outputs: Path) -> Files:
+    """Returns the executed notebooks, a list of them, and those of their figures that the README shows."""
+    readme = (project / "README.md").read_text(encoding="utf-8")
+    files = {}
+    titles = {}
+    for record in results(outputs)[0]:
+        if record.scale != scale or record.real or record.failure or record.notebook not in names:
+            continue
+        name = name_of(record)
+        if record.kind == "executed":
+            text = for_visitors(record.path(outputs, ".ipynb"), name, names)
+            files[f"notebooks/{name}.ipynb"] = without_local_paths(text, project, outputs).encode()
+            titles[name] = record.title
+        elif f"published/figures/{name}.png" in readme:
+            files[f"figures/{name}.png"] = record.path(outputs, ".png").read_bytes()
+    missing = [name for name in names if name not in titles]
+    if missing:
+        sys.exit(f"Nothing was published: {', '.join(missing)} did not run on generated people.")
+    lines = ["# The lessons, executed", "", f"They ran at `{scale}` scale, on generated people."]
     for chapter in dict.fromkeys(map(chapter_of, names)):
         lines += ["", f"## {chapter}", ""]
         lines += [f"- [{titles[name]}]({name}.ipynb)" for name in names if chapter_of(name) == chapter]
-    return "\n".join([*lines, ""])
+    files["notebooks/README.md"] = "\n".join([*lines, ""]).encode()
+    return files
 
 
-def gather(names: list[str], scale: str, project: Path, outputs: Path) -> dict[str, bytes]:
-    """Each file to write, by its path under outputs/published."""
-    current = [record for record in results(outputs)[0] if record.scale == scale and may_be_published(record)]
-    readme, files, titles = (project / "README.md").read_text(encoding="utf-8"), {}, {}
-    places = {outputs: "outputs", cache_folder(): "cache", Path(tempfile.gettempdir()): "temporary", project: "."}
-    places |= {Path(sys.prefix): "environment", Path.home(): "~"}
-    for record in current:
-        name = record.stem.split("/", 3)[3]
-        is_papers_table = folder_of(name) in PAPERS and "/table" in name and record.kind == "tables"
-        is_wanted = is_papers_table or folder_of(name) == "report"
-        for path in record.files(outputs):
-            target = f"{record.kind.replace('executed', 'notebooks')}/{name}{path.suffix}"
-            if name in names and path.suffix == ".ipynb":
-                text, titles[name] = for_visitors(path, name, names), record.title
-                for place in sorted(places, key=lambda place: -len(str(place))):
-                    text = re.sub(rf"(?<![\w/+]){re.escape(str(place))}(?!\w)", places[place], text)
-                files[target] = text.encode()
-            elif (is_wanted and path.suffix in (".md", ".csv", ".png")) or f"published/{target}" in readme:
-                files[target] = path.read_bytes()
-    if missing := [name for name in names if name not in titles]:
-        sys.exit(f"Nothing was published: {', '.join(missing)} did not run on generated people.")
-    return files | {"notebooks/README.md": contents(names, titles, scale).encode()}
+def command_of(executed: Record) -> str:
+    """Returns the command that makes an executed notebook's results, without the local paths of its data."""
+    defaults = Document(available()[executed.notebook]).defaults()
+    words = ["reidkit", "reproduce", executed.notebook, "--scale", executed.scale]
+    for name, text in executed.parameters.items():
+        if name == "data":
+            for entry in ast.literal_eval(text):
+                words += ["--data", entry.partition("=")[0]]
+        elif name != "scale" and text != repr(defaults.get(name)):
+            words += ["-p", name, text.strip("'")]
+    return shlex.join(words)
 
 
-def write(files: dict[str, bytes], published: Path) -> None:
-    """Replaces the notebooks. Other files, such as the claims, stay unless there are new ones of their names."""
-    there = {path.relative_to(published).as_posix(): path for path in published.rglob("*") if path.is_file()}
-    sizes = {name: path.stat().st_size for name, path in there.items() if not name.startswith("notebooks/")}
-    if (size := sum((sizes | {name: len(content) for name, content in files.items()}).values())) >= LIMIT:
+def gather_results(scale: str, project: Path, outputs: Path) -> Files:
+    """Returns the papers' and the reports' tables and plots, on real photographs where there are any, and a README."""
+    current = [record for record in results(outputs)[0] if record.scale == scale and not record.failure]
+    current.sort(key=lambda record: record.real)
+    executed = {record.notebook: record for record in current if record.kind == "executed"}
+    missing = [name for name in RESULTS if name not in executed]
+    if missing:
+        sys.exit(f"Nothing was published: run `reidkit reproduce {' '.join(missing)} --scale {scale}` first.")
+    files = {}
+    lines = []
+    reports = [name for name in executed if folder_of(name) == "report" and executed[name].real]
+    for notebook in [*RESULTS, *reports]:
+        run = executed[notebook]
+        shown = []
+        for record in current:
+            if record.notebook != notebook or not run.started <= record.started <= run.finished:
+                continue
+            name = name_of(record)
+            if record.kind == "tables":
+                files[f"tables/{name}.csv"] = record.path(outputs, ".csv").read_bytes()
+                files[f"tables/{name}.md"] = record.path(outputs, ".md").read_bytes()
+                shown.append(f"{files[f'tables/{name}.md'].decode()}\n[CSV](tables/{name}.csv)")
+            elif record.kind == "figures" and name.removeprefix(notebook) in PLOTS:
+                files[f"figures/{name}.png"] = record.path(outputs, ".png").read_bytes()
+                shown.append(f"![{run.title}. {record.caption}](figures/{name}.png)")
+        if notebook in RESULTS:
+            source = f"[The notebook](../../notebooks/{notebook}.ipynb) says how to read it."
+            lines += [f"## {run.title}", f"{RESULTS[notebook]} {source}", f"```sh\n{command_of(run)}\n```", *shown]
+    # What stands above the marker was written by hand, and stays.
+    readme = project / "outputs/published/README.md"
+    opening = readme.read_text(encoding="utf-8").partition(MARKER)[0] if readme.exists() else INTRODUCTION
+    files["README.md"] = (opening + "\n\n".join([MARKER, *lines]) + "\n").encode()
+    return files
+
+
+def write(files: Files, published: Path) -> None:
+    """Writes the files if they fit. New notebooks replace all the old ones, and any other file stays."""
+    replaces_notebooks = any(name.startswith("notebooks/") for name in files)
+    sizes = {}
+    for path in published.rglob("*.*"):
+        name = path.relative_to(published).as_posix()
+        if not (replaces_notebooks and name.startswith("notebooks/")):
+            sizes[name] = path.stat().st_size
+    sizes.update({name: len(content) for name, content in files.items()})
+    size = sum(sizes.values())
+    if size >= LIMIT:
         sys.exit(f"Nothing was published: it would take {size / 1e6:.1f} MB, and the limit is {LIMIT / 1e6:g}.")
-    shutil.rmtree(published / "notebooks", ignore_errors=True)
+    if replaces_notebooks:
+        shutil.rmtree(published / "notebooks", ignore_errors=True)
     for name, content in files.items():
         (published / name).parent.mkdir(parents=True, exist_ok=True)
         (published / name).write_bytes(content)
@@ -125,15 +215,23 @@ def write(files: dict[str, bytes], published: Path) -> None:
 
 
 def main() -> None:
+    """Publishes the lessons, or with `--results` the tables and figures."""
     parser = ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*", help="notebooks to publish; default: the tour and the lessons")
-    parser.add_argument("--scale", choices=SCALES[:2], default="demo")
+    parser.add_argument("names", nargs="*", help="notebooks to publish; default: the lessons and all of start/")
+    parser.add_argument("--scale", choices=SCALES, default="demo")
+    parser.add_argument("--results", action="store_true", help="publish the stored tables and figures instead")
     options = parser.parse_args()
-    project, outputs = project_folder(), outputs_folder()
-    names = list(select(options.names)) if options.names else tour_and_lessons()
-    os.environ.update(REIDKIT_OUTPUTS=str(outputs), REIDKIT_CONFIG=os.devnull)  # so that no real set is located
-    cli.main(["reproduce", *names, "--scale", options.scale])
-    write(gather(names, options.scale, project, outputs), project / "outputs/published")
+    project = project_folder()
+    outputs = outputs_folder()
+    if options.results:
+        files = gather_results(options.scale, project, outputs)
+    else:
+        lessons = [name for name, path in available().items() if folder_of(name) == "start" or Document(path).is_lesson]
+        names = list(select(options.names or lessons))
+        os.environ.update(REIDKIT_OUTPUTS=str(outputs), REIDKIT_CONFIG=os.devnull)  # so that no real set is located
+        cli.main(["reproduce", *names, "--scale", options.scale])
+        files = gather_lessons(names, options.scale, project, outputs)
+    write(files, project / "outputs/published")
 
 
 if __name__ == "__main__":

@@ -1,10 +1,12 @@
 """The `reidkit` command. Each command imports what it needs when it runs, so that `--help` answers at once."""
 
+import io
 import json
 import signal
 import sys
-from argparse import ArgumentParser, Namespace
+from argparse import ArgumentParser
 from collections.abc import Callable, Sequence
+from difflib import unified_diff
 from pathlib import Path
 from typing import Any
 
@@ -15,139 +17,128 @@ from reidkit.experiment.scale import SCALES
 MODALITIES = ("visible", "infrared")
 
 
-def reproduce(options: Namespace) -> None:
+def reproduce(scale: str | None, data: list[str] | None, given: list[Any], **options: Any) -> None:
     """Run notebooks through papermill, and write their tables and figures."""
-    from reidkit.workbench.jobs.dispatch import Placement
     from reidkit.workbench.notebook import reproduce as batch
 
-    if options.no_wait and not options.slurm:
-        raise ReidkitError("--no-wait goes with --slurm.")
-    given = [(name, getattr(options, name)) for name in ("scale", "data") if getattr(options, name)] + options.p
-    if len(dict(given)) < len(given):
+    pairs = [pair for pair in [("scale", scale), ("data", data)] if pair[1]] + given
+    if len(dict(pairs)) < len(pairs):
         raise ReidkitError("A parameter was given twice. Give each once, and several values as a list: '[1, 2]'.")
-    placement = Placement(
-        options.gpus, options.workers, options.slurm, options.accelerate, options.monitor_every, options.tensorboard
-    )
-    placement.hide_other_gpus()
-    failures = batch.reproduce(
-        options.names, dict(given), placement, options.dry_run, not options.no_wait, options.reuse_other_code
-    )
+    failures = batch.reproduce(dict(pairs), **options)
     if failures:
         sys.exit(batch.describe_failures(failures))
 
 
-def check(options: Namespace) -> None:
+def check(name: str, path: str | None) -> None:
     """Find, count and validate a data set."""
-    findings = rk.data.check(options.set, options.path)
+    findings = rk.data.check(name, path)
     print(findings)
     if findings.problems:
         sys.exit(1)
 
 
-def doctor(options: Namespace) -> None:
+def doctor(as_json: bool) -> None:
     """Say whether this machine can do the work, and how fast. It needs no data set."""
     from reidkit.workbench.doctor import examine, in_words
 
     report = examine()
-    print(json.dumps(report, indent=1) if options.json else in_words(report))
+    print(json.dumps(report, indent=1) if as_json else in_words(report))
     if report["problems"]:
         sys.exit(1)
 
 
-def score(options: Namespace) -> None:
+def score(file: Path, as_json: bool, **rules: Any) -> None:
     """Score the `features` and `paths` in an .npz file."""
     from reidkit.workbench.scoring.scores import read_features
 
-    rules = {name: value for name, value in vars(options).items() if name not in ("command", "file", "json")}
-    scores = rk.score(*read_features(options.file), **rules)
-    if options.json:
+    scores = rk.score(*read_features(file), **rules)
+    if as_json:
         print(json.dumps(scores))
     else:
-        how = ", re-ranked" * options.rerank + ", by dot product" * (scores["rank_by"] == "dot")
-        print("{data}, {protocol}, {draw} draw, trials: {trials}".format(**scores) + how)
+        heading = "{data}, {protocol}, {draw} draw, trials: {trials}"
+        if rules["rerank"]:
+            heading += ", re-ranked"
+        if scores["rank_by"] == "dot":
+            heading += ", by dot product"
+        print(heading.format(**scores))
         print("Queries scored: {scored}, dropped: {dropped}".format(**scores))
         print("  ".join(f"{name} {value:.2f}" for name, value in scores.items() if type(value) is float))
     if scores["note"]:
-        print(scores["note"], file=sys.stderr if options.json else sys.stdout)
+        print(scores["note"], file=sys.stderr if as_json else sys.stdout)
 
 
-def search(options: Namespace) -> None:
+def search(**options: Any) -> None:
     """Rank your own crops with a trained run."""
-    print(rk.search(**{name: value for name, value in vars(options).items() if name != "command"}))
+    print(rk.search(**options))
 
 
-def import_checkpoint(options: Namespace) -> None:
+def import_checkpoint(file: Path, method: str, data: str, split: int | None) -> None:
     """Make a run of a file that the authors' code for AGW, CAJ, DEEN, DNS or PMT saved."""
-    name, _, path = (options.data, "", "") if Path(options.data).is_file() else options.data.partition("=")
-    data = rk.load_data(name, path or None)
-    run = rk.import_checkpoint(options.file, options.method, data, options.split)
-    print(f"Imported as run {run.key}: {options.method}, trained on {run.record['data']}, split {run.record['split']}.")
+    name, _, path = data.partition("=")
+    dataset = rk.load_data(data) if Path(data).is_file() else rk.load_data(name, path or None)
+    run = rk.import_checkpoint(file, method, dataset, split)
+    print(f"Imported as run {run.key}: {method}, trained on {run.record['data']}, split {run.record['split']}.")
 
 
-def export(options: Namespace) -> None:
+def export(key: str, file: Path, label: str | None) -> None:
     """Write a run as a .pt2 or .onnx file that needs no reidkit, with a model card."""
-    run = rk.open_run(options.run)
-    if options.label is not None and options.label not in run.rows:
-        raise unknown(f"row of run {run.key}:", options.label, map(str, run.rows))
-    path = rk.export(run if options.label is None else run.rows[options.label], options.file)
+    run = rk.open_run(key)
+    if label is not None:
+        if label not in run.rows:
+            raise unknown(f"row of run {run.key}:", label, map(str, run.rows))
+        run = run.rows[label]
+    path = rk.export(run, file)
     print(f"Wrote {path}, checked against rk.embed, and its model card, {path}.md")
 
 
-def init(options: Namespace) -> None:
+def init(**options: Any) -> None:
     """Copy the notebooks out of the installed package. Existing files are kept."""
     from reidkit.workbench.notebook import library
 
-    written, differing = library.init(options.folder, options.minimal, options.refresh)
-    for path, kept in differing.items():
-        print(
-            f"Kept your {path}"
-            + (f" as {kept}." if kept != path else ". --refresh moves it aside for the packaged one.")
-        )
-    command = f"reidkit reproduce {library.TEMPLATE * options.minimal}".strip()
-    print(f"Notebooks copied: {len(written)}. Next, in {options.folder}: `{command}` or `jupyter lab`.")
+    library.init(**options)
 
 
-def list_runs(_: Namespace) -> None:
+def list_runs() -> None:
     """List the stored runs."""
     runs = rk.list_runs()
     print("There are no runs yet." if runs.empty else runs.astype(object).fillna("").to_string(index=False))
 
 
-def diff_runs(options: Namespace) -> None:
+def diff_runs(first: str, second: str) -> None:
     """Show how two runs differ."""
-    from difflib import unified_diff
-
-    differences = rk.diff_runs(options.first, options.second)
-    for name, (first, second) in differences.iterrows():
+    differences = rk.diff_runs(first, second)
+    for name, (old, new) in differences.iterrows():
         if name.startswith("source."):
-            print(*unified_diff(first.splitlines(), second.splitlines(), name, name, lineterm=""), sep="\n")
+            print(*unified_diff(old.splitlines(), new.splitlines(), name, name, lineterm=""), sep="\n")
         else:
-            print(f"{name}: {first} -> {second}")
+            print(f"{name}: {old} -> {new}")
     if differences.empty:
         print("They do not differ.")
 
 
-def remove_runs(options: Namespace) -> None:
+def remove_runs(keys: list[str]) -> None:
     """Delete runs for good."""
-    for key in options.keys:
+    for key in keys:
         print(f"Removed {rk.remove_run(key)}")
 
 
 def parser() -> ArgumentParser:
+    """Returns the parser. Each command's options become the arguments of its function."""
     top = ArgumentParser(prog="reidkit", description="Visible-infrared person re-identification: LPGAT and CMInfoNet.")
     top.add_argument("--version", action="version", version=rk.__version__)
     commands = top.add_subparsers(required=True, metavar="COMMAND")
 
-    def command(function: Callable[[Namespace], None], name: str = "", group: Any = commands) -> Callable[..., object]:
+    def command(function: Callable[..., None], name: str = "", group: Any = commands) -> Callable[..., object]:
+        """Adds a command, whose help is its function's docstring, and returns the call that adds its options."""
         sub = group.add_parser(name or function.__name__, help=function.__doc__, description=function.__doc__)
         sub.set_defaults(command=function)
         return sub.add_argument
 
     add = command(reproduce)
     add("names", nargs="*", metavar="NAME", help="all, a folder or a prefix (lpgat/table3); default: the two headlines")
-    add("--scale", choices=SCALES, help="default: demo")
-    add("--data", action="append", metavar="SET[=PATH]", help="a set's folder, or a stand-in: ward-ir, a .csv file")
-    add("-p", nargs=2, action="append", default=[], metavar=("KEY", "VALUE"), help="a notebook parameter")
+    add("--scale", choices=SCALES, help="smoke is a test, demo (the default) suits a CPU, and short suits a GPU")
+    add("--data", action="append", metavar="SET[=PATH]", help="a set's folder, or a substitute: ward-ir, a .csv file")
+    add("-p", dest="given", nargs=2, action="append", default=[], metavar=("KEY", "VALUE"), help="a notebook parameter")
     add("--gpus", metavar="0,1", help="keep one run on each of these GPUs; 0,0 keeps two on one")
     add("--workers", type=int, metavar="N", help="train in N CPU processes")
     add("--slurm", action="store_true", help="submit the runs, with [slurm] from reidkit.toml, and wait for them")
@@ -159,10 +150,10 @@ def parser() -> ArgumentParser:
     add("--dry-run", action="store_true", help="list the distinct runs, steps, disk and time; needs no data set")
 
     add = command(check)
-    add("set", metavar="SET", help="sysu, regdb, llcm, market, ward-ir, ..., or a .csv file")
+    add("name", metavar="SET", help="sysu, regdb, llcm, market, ward-ir, ..., or a .csv file")
     add("path", nargs="?", metavar="PATH", help="any folder that encloses it; default: from reidkit.toml")
 
-    command(doctor)("--json", action="store_true", help="print a report to attach to a bug")
+    command(doctor)("--json", dest="as_json", action="store_true", help="print a report to attach to a bug")
 
     add = command(score)
     add("file", type=Path, metavar="FILE.npz")
@@ -172,7 +163,7 @@ def parser() -> ArgumentParser:
     add("--permutations", metavar="FILE", help="rand_perm_cam.mat, or 'download', for the official draw")
     add("--rerank", action="store_true", help="k-reciprocal re-ranking")
     add("--rank-by", default="cosine", choices=("cosine", "dot"), help="default: cosine")
-    add("--json", action="store_true", help="print every figure, trial by trial too, as JSON")
+    add("--json", dest="as_json", action="store_true", help="print every score, trial by trial too, as JSON")
 
     add = command(search)
     add("--run", required=True, help="a run's key, or the start of it")
@@ -191,7 +182,7 @@ def parser() -> ArgumentParser:
     add("--split", type=int, metavar="N", help="for RegDB: the split that it was trained on")
 
     add = command(export)
-    add("run", metavar="RUN", help="a run's key, or the start of it")
+    add("key", metavar="RUN", help="a run's key, or the start of it")
     add("file", type=Path, metavar="FILE", help="model.pt2 or model.onnx")
     add("--label", help="test as this row of the run was, mirror included; default: as its method is")
 
@@ -210,10 +201,14 @@ def parser() -> ArgumentParser:
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    options = parser().parse_args(arguments)
+    """Runs the command that `arguments` name. A mistake ends it with one line and a non-zero exit status."""
+    options = vars(parser().parse_args(arguments))
+    command = options.pop("command")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # on Windows, a redirected stream lacks most characters
     previous = signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that workers and kernels are stopped too
     try:
-        options.command(options)
+        command(**options)
     except ReidkitError as error:
         sys.exit(f"reidkit: {error}")
     except KeyboardInterrupt:

@@ -13,6 +13,8 @@ from reidkit.workbench.notebook.document import Document
 from reidkit.workbench.notebook.executing import file_execution
 from reidkit.workbench.notebook.library import select
 
+pytestmark = pytest.mark.slow
+
 BRIGHTNESS = "name => +getComputedStyle(document.body)[name].match(/\\d+/)[0]"
 
 

@@ -49,8 +49,8 @@ def without_kernels(monkeypatch, new_shell):
             for cell in (cell for cell in notebook.cells if cell.cell_type == "code"):
                 with capture_output() as captured:
                     shell.display_trap.hook = sys.displayhook  # so that the last line's value is captured too
-                    shell.run_cell(cell.source).raise_error()
-                assert "Run the cells above again" not in captured.stderr
+                    shell.run_cell(cell.source, store_history=True).raise_error()
+                assert "reads the parameter" not in captured.stderr
                 cell.outputs = [
                     nbformat.v4.new_output("stream", text=captured.stdout),
                     *map(as_output, captured.outputs),

@@ -1,3 +1,4 @@
+import io
 import json
 import re
 import shutil
@@ -10,6 +11,7 @@ import pandas as pd
 import pytest
 
 import reidkit as rk
+from reidkit.workbench.cli import main
 from reidkit.workbench.notebook.collecting import run_cell
 
 
@@ -24,14 +26,23 @@ def test_help_imports_nothing_heavy():
     assert not modules_after("from reidkit.workbench.cli import main\nmain(['--help'])") & {"torch", "numpy", "pandas"}
 
 
+@pytest.mark.slow
 def test_training_imports_without_jupyter():
     loaded = modules_after("import reidkit as rk\nrk.train, rk.evaluate, rk.presets")
     assert "torch" in loaded and not loaded & {"IPython", "ipywidgets", "papermill", "matplotlib", "submitit"}
 
 
+@pytest.mark.slow
 def test_a_kernel_does_not_import_what_only_executing_notebooks_needs():
     loaded = modules_after("import reidkit as rk\nrk.Notebook")
     assert "reidkit.workbench.notebook.context" in loaded and not loaded & {"nbformat", "nbconvert", "papermill"}
+
+
+def test_output_that_the_stream_cannot_encode_is_escaped(tmp_path, monkeypatch):
+    stream = io.TextIOWrapper(io.BytesIO(), encoding="cp1252", write_through=True)
+    monkeypatch.setattr(sys, "stdout", stream)
+    main(["init", str(tmp_path / "项目"), "--minimal"])
+    assert rb"\u9879\u76ee" in stream.buffer.getvalue()
 
 
 def test_init_never_overwrites(reidkit, tmp_path):
@@ -112,6 +123,7 @@ def test_search_and_the_run_commands(reidkit, lpgat, smoke_sysu, train_one, tmp_
 ROOT = Path(__file__).parents[2]
 
 
+@pytest.mark.slow
 def test_the_readmes_example_runs(outputs):
     (example,) = re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text(encoding="utf-8"), re.DOTALL)
     namespace = {"__name__": "__main__"}

@@ -44,6 +44,7 @@ def test_a_figure_from_other_parameters_is_not_shown_beside_a_new_table(outputs)
     assert "<img" not in (outputs / "index.html").read_text(encoding="utf-8")
 
 
+@pytest.mark.slow
 def test_a_failure_stays_marked_and_a_withdrawn_table_goes(write_notebook, reidkit, outputs, without_kernels):
     def index_after(name):
         reidkit("reproduce", name)

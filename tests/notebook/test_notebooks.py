@@ -10,7 +10,6 @@ import pytest
 
 import reidkit as rk
 from reidkit.workbench.notebook.book.pages import page_of
-from reidkit.workbench.notebook.collecting import defaults
 from reidkit.workbench.notebook.document import Document
 from reidkit.workbench.notebook.filing import Record
 from reidkit.workbench.notebook.library import folder_of, notebooks_in, packaged_notebooks
@@ -19,6 +18,7 @@ NOTEBOOKS = notebooks_in(packaged_notebooks())
 NOT_LESSONS = [name for name, path in NOTEBOOKS.items() if not Document(path).is_lesson]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("folder", list(dict.fromkeys(map(folder_of, NOT_LESSONS))))
 def test_every_notebook_executes_at_smoke_scale(folder, reidkit, outputs, without_kernels, without_estimates):
     names = [name for name in NOT_LESSONS if folder_of(name) == folder]
@@ -32,6 +32,8 @@ def test_every_notebook_executes_at_smoke_scale(folder, reidkit, outputs, withou
         kinds = {kind for output in shown for kind in output.get("data", {})}
         assert "Traceback" not in str(shown) and copy.stat().st_size < 5e6, name
         assert "image/png" in kinds or "application/vnd.jupyter.widget-view+json" not in kinds, name
+        if re.search("/(table|fig)", name):
+            assert "learning rate" in str(shown), name
         if "/table" in name:
             assert {".csv", ".md", ".tex"} <= {path.suffix for path in outputs.glob(f"tables/smoke/*/{name}.*")}
         if "/fig" in name:
@@ -46,13 +48,20 @@ def test_shape(name):
     assert notebook.metadata.kernelspec.name == "python3" and not any(cell.outputs for cell in code)
     assert [cell.metadata.get("tags") for cell in code[:2]] == [["parameters"], ["setup"]]
     needed = {"scale", "seed"} | ({"seeds"} if re.search("/(table|fig)", name) else set())
-    assert needed <= defaults(path).keys() == papermill.inspect_notebook(path).keys()
+    assert needed <= Document(path).defaults().keys() == papermill.inspect_notebook(path).keys()
     for cell in notebook.cells:
         for link in re.findall(r"\]\(([^)#:]+\.(?:ipynb|md))\)", cell.source):
             assert (path.parent / link).exists(), link
     assert "math-core-error" not in page_of(notebook, Record(f"executed/smoke/made-up/{name}", name))
 
 
+def test_the_book_shows_an_attached_image():
+    cell = nbformat.v4.new_markdown_cell("![A diagram](attachment:a.png)", attachments={"a.png": {"image/png": "AAAA"}})
+    page = page_of(nbformat.v4.new_notebook(cells=[cell]), Record("executed/smoke/made-up/a", "a"))
+    assert 'src="data:image/png;base64,AAAA"' in page
+
+
+@pytest.mark.slow
 def test_real_photographs_stand_in_and_are_filed_apart(reference_data, reidkit, outputs, tmp_path, without_kernels):
     with tarfile.open(reference_data / "ward.tar.gz") as archive:
         archive.extractall(tmp_path / "photos", filter="data")

@@ -7,8 +7,8 @@ import pytest
 
 import reidkit as rk
 from reidkit.workbench.config import outputs_folder
-from reidkit.workbench.notebook.conversions import like
-from reidkit.workbench.notebook.document import declared
+from reidkit.workbench.notebook.conversions import convert
+from reidkit.workbench.notebook.document import Document
 from reidkit.workbench.notebook.sources import parse_entries, source_for
 
 DEFAULTS = {"amp": True, "values": [1, 2], "size": (1, 2), "rate": 0.1, "seed": 0, "seeds": [], "data": [], "path": ""}
@@ -36,11 +36,14 @@ DEFAULTS |= {"changes": {}}
             "{'image_size': (96, 48), 'steps_per_epoch': None}",
             {"image_size": (96, 48), "steps_per_epoch": None},
         ),
-        ("changes", "{image_size: (96, 48), rerank: true}", {"image_size": [96, 48], "rerank": True}),
+        ("changes", "{image_size: (96, 48), rerank: true}", {"image_size": (96, 48), "rerank": True}),
+        ("changes", "{rate: 5e-4}", {"rate": 0.0005}),
+        ("changes", "", {}),
+        ("data", "[lpgat/table3, ward-ir]", ["lpgat/table3", "ward-ir"]),
     ],
 )
 def test_text_is_converted(name, given, expected):
-    assert repr(like(name, given, DEFAULTS[name])) == repr(expected)
+    assert repr(convert(name, given, DEFAULTS[name])) == repr(expected)
 
 
 @pytest.mark.parametrize(
@@ -55,21 +58,23 @@ def test_text_is_converted(name, given, expected):
         ("seeds", 3),
         ("seeds", [-1]),
         ("changes", "epochs=2"),
-        ("changes", "{epochs:2}"),
+        ("changes", "{1: 2}"),
+        ("data", "[sysu=a]"),
         ("changes", "{"),
     ],
 )
 def test_what_cannot_be_converted_is_refused(name, given):
     with pytest.raises(rk.ReidkitError, match=name):
-        like(name, given, DEFAULTS[name])
+        convert(name, given, DEFAULTS[name])
 
 
 @pytest.mark.parametrize("source", ["a = 1\nb = 2 * a", "import os", "a = print()"])
-def test_a_parameters_cell_holds_only_literals(source):
+def test_a_parameters_cell_holds_only_literals(source, write_notebook):
     with pytest.raises(rk.ReidkitError, match="parameters cell"):
-        declared(source)
+        Document(write_notebook("a", parameters=source)).defaults()
 
 
+@pytest.mark.slow
 def test_plain_papermill_converts_values_wherever_the_file_and_its_cells_are(write_notebook, tmp_path):
     path = write_notebook("check", "assert (amp, values, tau, size) == (False, [3, 4], 0.0005, (5, 6))")
     notebook = nbformat.read(path, 4)
@@ -87,11 +92,12 @@ def test_plain_papermill_converts_values_wherever_the_file_and_its_cells_are(wri
     [
         ("taau = 0.1", ["parameters"], "Did you mean 'tau'"),
         ("epochs = 2", ["parameters"], "Unknown parameter 'epochs'"),
+        ("dataset = 'ward'", ["parameters"], "Unknown parameter 'dataset'"),
         ("tau = 0.9", [], "exactly one cell tagged `parameters`"),
     ],
 )
 def test_what_papermill_would_pass_over_is_refused(injected, tags, message, write_notebook, shell, monkeypatch):
-    notebook = nbformat.read(path := write_notebook("check", "dict(epochs=1)"), 4)
+    notebook = nbformat.read(path := write_notebook("check", "dataset = dict(epochs=1)"), 4)
     notebook.cells[0].metadata.tags = tags
     nbformat.write(notebook, path)
     monkeypatch.setattr("psutil.Process.cmdline", lambda _: ["papermill", str(path), "out.ipynb"])
@@ -130,11 +136,15 @@ def test_outputs_in_the_settings_must_be_text(text, write_notebook, monkeypatch)
         outputs_folder()
 
 
-def test_a_papers_set_is_a_location_and_any_other_a_stand_in():
-    assert source_for("regdb", parse_entries(["sysu=a"])) == ("regdb", None)
+def test_a_papers_set_is_a_location_and_any_other_a_substitute(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for folder in ("a", "b", "a=b"):
+        Path(folder).mkdir()
+    assert source_for("regdb", parse_entries(["sysu=a"])) == "regdb"
     sources = parse_entries(["sysu=a=b", "ward-ir"])
-    assert source_for("sysu", sources) == ("sysu", "a=b") and source_for("regdb", sources) == ("ward-ir", None)
-    assert source_for("sysu", parse_entries(["x=1/mine.csv"])) == ("x=1/mine.csv", None)
+    assert sources == {"sysu": "a=b", "ward-ir": None}
+    assert source_for("sysu", sources) == "sysu" and source_for("regdb", sources) == "ward-ir"
+    assert source_for("sysu", parse_entries(["x=1/mine.csv"])) == "x=1/mine.csv"
     for entries in (["ward", "ward-ir"], ["sysu=a", "sysu=b"], ["sysu="], ["wardir"]):
         with pytest.raises(rk.ReidkitError):
             parse_entries(entries)

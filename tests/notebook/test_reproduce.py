@@ -4,6 +4,7 @@ from urllib.parse import unquote
 import nbformat
 import papermill
 import pytest
+from nbclient.exceptions import DeadKernelError
 
 import reidkit as rk
 from reidkit.workbench.notebook import executing
@@ -25,6 +26,7 @@ nb.save_table(rk.compare(nb.evaluate(rk.train(rows), "all-single")))
 """
 
 
+@pytest.mark.slow
 def test_it_goes_on_past_failures_exits_non_zero_and_indexes_the_rest(write_notebook, reidkit, outputs):
     write_notebook("a_raises", "raise ValueError('<oops>')")
     write_notebook("b_killed", "import os\nos._exit(1)")
@@ -63,13 +65,10 @@ def test_only_a_failure_to_start_is_retried(write_notebook, monkeypatch):
         attempts.append(1)
         if len(attempts) == 1:
             raise RuntimeError("Kernel died before replying to kernel_info")
-        begun = nbformat.read(arguments[1], 4)
-        begun.cells[0].metadata.papermill = {"start_time": "noon"}
-        nbformat.write(begun, arguments[1])
-        raise RuntimeError("Kernel died")
+        raise DeadKernelError("Kernel died")
 
     monkeypatch.setattr(papermill, "execute_notebook", port_taken_once)
-    assert executing.execute_notebook(notebook) == "RuntimeError: Kernel died" and len(attempts) == 2
+    assert executing.execute_notebook(notebook, {}) == "DeadKernelError: Kernel died" and len(attempts) == 2
 
 
 @pytest.mark.parametrize(
@@ -95,7 +94,7 @@ def test_names_choose_notebooks():
     assert list(select(["lpgat/table3"])) == ["lpgat/table3_ablation"]
 
 
-def test_a_new_folder_is_found_and_totalled_apart(write_notebook, reidkit):
+def test_a_new_folder_is_found_and_totalled_apart(write_notebook, reidkit, without_estimates):
     for folder, seed in (("lpgat", 0), ("mine", 1)):
         path = write_notebook("a", runs=f'rows = rk.presets.agw(nb.load("sysu"), scale).vary(seed={seed})')
         (path.parents[1] / folder).mkdir(exist_ok=True)
@@ -115,6 +114,7 @@ def test_a_dry_run_holds_people_out_of_a_set_that_is_not_there(outputs):
     assert whole.key != held_out.key and held_out.steps == pytest.approx(0.8 * whole.steps, rel=0.01)
 
 
+@pytest.mark.slow
 def test_a_dry_run_at_paper_scale_lists_the_papers_83_runs_and_13_searches(reidkit, outputs, without_estimates):
     status, printed = reidkit("reproduce", "all", "--scale", "paper", "--dry-run")
     assert status == 0 and not outputs.exists()

@@ -7,11 +7,13 @@ import sys
 import nbformat
 import numpy as np
 import pandas as pd
+import pytest
 from torch import nn
 
 import reidkit as rk
 
 
+@pytest.mark.slow
 def test_from_a_minimal_project_to_tables_and_a_model_that_needs_no_reidkit(reidkit, tmp_path, monkeypatch, smoke_sysu):
     project = tmp_path / "my paper"
     assert reidkit("init", project, "--minimal")[0] == 0

@@ -1,15 +1,12 @@
-"""A notebook's file: what it declares and mentions, and how a running notebook finds it."""
+"""A notebook's file: what it declares and reads, and how a running notebook finds it."""
 
 import ast
 import json
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
-from types import SimpleNamespace
 from typing import Any
 
 import psutil
@@ -17,127 +14,158 @@ from IPython.core.inputtransformer2 import TransformerManager
 
 from reidkit.errors import ReidkitError
 from reidkit.workbench.config import config_file, project_folder
-from reidkit.workbench.files import digest_of
 from reidkit.workbench.notebook.library import packaged_notebooks
 
 BATCH = "__reidkit_batch__"  # "run" or "dry run", in a notebook that `reidkit reproduce` has prepared
-PARAMETERS, INJECTED = "parameters", "injected-parameters"
+PARAMETERS = "parameters"  # the tag of the cell that holds the defaults
+INJECTED = "injected-parameters"  # the tag of the cell that papermill adds after it
 
 
-def statements(source: str) -> list[ast.stmt]:
-    """A cell's statements, with its magics as calls. A cell that cannot be parsed has none."""
-    with suppress(SyntaxError):
-        return ast.parse(TransformerManager().transform_cell(source)).body
-    return []
-
-
-def assigned(statement: ast.stmt) -> dict[str, ast.expr]:
-    """The name and the expression of `name = expression`."""
-    match statement:
-        case ast.Assign([ast.Name(name)], value) | ast.AnnAssign(ast.Name(name), _, ast.expr() as value):
-            return {name: value}
-    return {}
+def statements(cells: Iterable[str]) -> Iterator[ast.stmt]:
+    """Yields the statements of the cells in order, including those under `%%time`. A broken cell has none."""
+    for source in cells:
+        untimed = re.sub(r"%%?(time|capture)\b *", "", source)
+        with suppress(SyntaxError):
+            yield from ast.parse(TransformerManager().transform_cell(untimed)).body
 
 
 def literal(statement: ast.stmt) -> dict[str, Any]:
-    """The name and the value of `name = literal`."""
-    with suppress(ValueError, TypeError):
-        return {name: ast.literal_eval(value) for name, value in assigned(statement).items()}
+    """Returns the name and the value of `name = literal`, and an empty dict for any other statement."""
+    match statement:
+        case ast.Assign([ast.Name(name)], value) | ast.AnnAssign(ast.Name(name), _, ast.expr() as value):
+            with suppress(ValueError, TypeError):
+                return {name: ast.literal_eval(value)}
     return {}
 
 
-def declared(source: str) -> dict[str, Any]:
-    """The defaults in a parameters cell. A derived value is refused, since it would ignore injected ones."""
-    with suppress(SyntaxError):
-        if all(lines := [literal(statement) for statement in ast.parse(source).body]):
-            return {name: value for line in lines for name, value in line.items()}
-    raise ReidkitError(
-        "A parameters cell may hold only lines of `name = literal`. Derive other values in a later cell."
-    )
+def literals(cells: Iterable[str]) -> dict[str, Any]:
+    """Returns the names that the cells set to literals, with their values."""
+    values = {}
+    for statement in statements(cells):
+        values.update(literal(statement))
+    return values
 
 
-def tags_of(cell: Any) -> set[str]:
-    return set(cell.metadata.get("tags", []))
+def names_in(statement: ast.stmt) -> tuple[set[str], set[str]]:
+    """Returns the names that a statement reads, and those that it sets, function arguments included."""
+    reads = set()
+    sets = set()
+    for node in ast.walk(statement):
+        match node:
+            case ast.Name(name, ast.Load()):
+                reads.add(name)
+            case ast.Name(name) | ast.arg(name) | ast.alias(_, str(name)) | ast.alias(name):
+                sets.add(name)
+    return reads, sets
 
 
-@dataclass(frozen=True)
+def names_read(code: Iterable[ast.stmt]) -> set[str]:
+    """Returns the names that the statements read before assigning to them."""
+    found: set[str] = set()
+    assigned: set[str] = set()
+    for statement in code:
+        reads, sets = names_in(statement)
+        if isinstance(statement, ast.Assign):
+            found |= reads - assigned
+            assigned |= sets
+        else:  # a function's arguments and a loop's variables hide a parameter only inside it
+            found |= reads - assigned - sets
+    return found
+
+
+def tags_of(cell: Mapping[str, Any]) -> set[str]:
+    """Returns a cell's tags."""
+    return set(cell["metadata"].get("tags", []))
+
+
 class Document:
-    path: Path
-    unattended: bool = False  # a command is executing this very file, so that nobody can have edited a cell
+    """The cells of a notebook file, as they were last saved.
 
-    @cached_property
-    def cells(self) -> list[SimpleNamespace]:
-        """Not read by nbformat, whose import would cost every kernel seconds."""
+    Attributes:
+        unattended: Whether a command is executing this very file, so that nobody can have edited a cell.
+        prose: The text of the Markdown cells.
+        parameter_cells: The source of each cell that is tagged `parameters`.
+        code: The source of each code cell that does not set the parameters.
+    """
+
+    def __init__(self, path: Path, unattended: bool = False) -> None:
+        """Reads the file as JSON, since importing nbformat would cost every kernel seconds."""
+        self.path = path
+        self.unattended = unattended
+        self.prose = ""
+        self.parameter_cells: list[str] = []
+        self.code: list[str] = []
         try:
-            cells = json.loads(self.path.read_bytes())["cells"]
-            return [SimpleNamespace(**cell | {"source": "".join(cell["source"])}) for cell in cells]
+            for cell in json.loads(path.read_bytes())["cells"]:
+                source = "".join(cell["source"])
+                if cell["cell_type"] != "code":
+                    self.prose += f"{source}\n"
+                elif PARAMETERS in tags_of(cell):
+                    self.parameter_cells.append(source)
+                elif source.strip() and INJECTED not in tags_of(cell):
+                    self.code.append(source)
         except (OSError, ValueError, KeyError, TypeError) as error:
-            raise ReidkitError(f"Cannot read {self.path} as a notebook: {error!s:.100}") from error
+            raise ReidkitError(f"Cannot read {path} as a notebook: {error!s:.100}") from error
 
     @property
     def title(self) -> str:
-        lines = (line for cell in self.cells if cell.cell_type == "markdown" for line in cell.source.splitlines())
-        return next((line[2:].strip() for line in lines if line.startswith("# ")), "")
+        """Returns the first heading."""
+        heading = re.search(r"(?m)^# (.*)", self.prose)
+        return heading[1].strip() if heading else ""
 
     @property
     def is_lesson(self) -> bool:
-        prose = (cell.source for cell in self.cells if cell.cell_type == "markdown")
-        return any(re.search(r"^(#+ |\*\*)Exercise", text, re.MULTILINE) for text in prose)
-
-    def tagged(self, tag: str) -> list[str]:
-        return [cell.source for cell in self.cells if cell.cell_type == "code" and tag in tags_of(cell)]
+        """Returns whether the notebook has an exercise."""
+        return bool(re.search(r"(?m)^(#+ |\*\*)Exercise", self.prose))
 
     def defaults(self) -> dict[str, Any]:
-        if len(cells := self.tagged(PARAMETERS)) != 1:
-            raise ReidkitError(f"{self.path.name} needs exactly one cell tagged `parameters`, and has {len(cells)}.")
-        return declared(cells[0])
+        """Returns the parameters' defaults. A derived value is refused, since it would ignore injected ones."""
+        if len(self.parameter_cells) != 1:
+            raise ReidkitError(
+                f"{self.path.name} needs exactly one cell tagged `parameters`, and has {len(self.parameter_cells)}."
+            )
+        if not all(map(literal, statements(self.parameter_cells))):
+            raise ReidkitError(
+                "A parameters cell may hold only lines of `name = literal`. Derive other values in a later cell."
+            )
+        return literals(self.parameter_cells)
 
-    def literals(self) -> dict[str, Any]:
-        """The defaults, passing over whatever else a reader has typed among them."""
-        lines = [literal(statement) for source in self.tagged(PARAMETERS) for statement in statements(source)]
-        return {name: value for line in lines for name, value in line.items()}
+    def mentions(self, text: str) -> bool:
+        """Returns whether the code has `text` in quotes."""
+        return bool(re.search(f"[\"']{re.escape(text)}[\"']", "\n".join(self.code)))
 
-    @cached_property
-    def code(self) -> list[str]:
-        """The code cells that do not set the parameters."""
-        return [c.source for c in self.cells if c.cell_type == "code" and not tags_of(c) & {PARAMETERS, INJECTED}]
-
-    @property
-    def digest(self) -> str:
-        return digest_of([source for source in self.code if source.strip()])
-
-    @cached_property
-    def _nodes(self) -> list[ast.AST]:
-        return [node for source in self.code for statement in statements(source) for node in ast.walk(statement)]
-
-    def reads(self) -> set[str]:
-        return {node.id for node in self._nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load)}
-
-    def binds(self) -> set[str]:
-        stored = {node.id for node in self._nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)}
-        return stored | {node.asname or node.name for node in self._nodes if isinstance(node, ast.alias)}
-
-    def texts(self) -> set[str]:
-        return {node.value for node in self._nodes if isinstance(node, ast.Constant) and isinstance(node.value, str)}
+    def names_set_until(self, name: str) -> set[str]:
+        """Returns the names that the code sets, up to and including the cell that mentions the notebook's `name`."""
+        names = set()
+        for source in self.code:
+            for statement in statements([source]):
+                names |= names_in(statement)[1]
+            if name in source:
+                break
+        return names
 
 
-def candidates(name: str, namespace: Mapping[str, Any]) -> Iterator[Document]:
-    if session := namespace.get("__session__") or namespace.get("__vsc_ipynb_file__"):  # from Jupyter, or VS Code
-        yield Document(Path(session), unattended=BATCH in namespace)
+def candidates(name: str, namespace: Mapping[str, Any]) -> Iterator[tuple[Path, bool]]:
+    """Yields the files that the running notebook may be, likeliest first, each with whether it is unattended."""
+    session = namespace.get("__session__") or namespace.get("__vsc_ipynb_file__")  # from Jupyter, or VS Code
+    if session:
+        yield Path(session), BATCH in namespace
     if "get_ipython" in namespace:  # papermill tells its kernel nothing, but its command line names the file
         with suppress(psutil.Error):
             for process in psutil.Process().parents()[:2]:
-                for word in (word for word in process.cmdline() if word.endswith(".ipynb")):
-                    for start in (os.environ.get("PWD", ""), ""):
-                        yield Document(Path(start, word), unattended=not session)
+                for word in process.cmdline():
+                    if word.endswith(".ipynb"):
+                        yield Path(os.environ.get("PWD", ""), word), not session
+                        yield Path(word), not session
     for folder in (project_folder() / "notebooks", config_file().parent / "notebooks", packaged_notebooks()):
-        yield Document(folder / f"{name}.ipynb")
+        yield folder / f"{name}.ipynb", False
 
 
 def find(name: str, namespace: Mapping[str, Any]) -> Document | None:
-    """The file of the notebook that calls itself `name` and is running in `namespace`."""
-    for document in candidates(name, namespace):
+    """Returns the file of the notebook that calls itself `name` and is running in `namespace`."""
+    for path, unattended in candidates(name, namespace):
         with suppress(ReidkitError):
-            if BATCH in namespace or name in document.texts():
+            document = Document(path, unattended)
+            if BATCH in namespace or document.mentions(name):
                 return document
     return None

@@ -1,16 +1,18 @@
-"""A notebook's parameters as they now stand in its namespace, checked against what its file declares."""
+"""A notebook's parameters, as they now stand in its namespace."""
 
+import sys
 from collections.abc import Iterable
+from contextlib import suppress
 from difflib import get_close_matches
 from pathlib import PurePath
 from typing import Any
 
-from reidkit.errors import ReidkitError, unknown
-from reidkit.workbench.notebook.conversions import like
-from reidkit.workbench.notebook.document import Document, find
-from reidkit.workbench.notebook.sources import parse_entries
+from reidkit.errors import unknown
+from reidkit.workbench.notebook.conversions import convert
+from reidkit.workbench.notebook.document import Document, find, literal, literals, names_read, statements
+from reidkit.workbench.report.provenance import Source
 
-# What `Notebook` itself reads, with the values that hold where a notebook lacks one.
+# The parameters that reidkit itself knows, with the values that hold where a notebook lacks one.
 COMMON = {
     "scale": "demo",
     "seed": 0,
@@ -20,77 +22,123 @@ COMMON = {
     "draw": "community",
     "permutations": "",
 }
-NOT_PARAMETERS = {"In", "Out", "PAPERMILL_INPUT_PATH", "PAPERMILL_OUTPUT_PATH"}
+PAPERMILL_HEADER = "# Parameters\n"  # how the cell that papermill injects begins
 
 
 def is_plain(value: object) -> bool:
-    """Whether it could have been typed or injected as a parameter."""
-    if isinstance(value, list | tuple | set | dict):
-        return all(map(is_plain, value.values() if isinstance(value, dict) else value))
-    return value is None or isinstance(value, str | int | float | range | PurePath)
+    """Returns whether the value could have been typed or injected as a parameter."""
+    if isinstance(value, dict):
+        value = list(value.values())
+    if isinstance(value, list | tuple | set):
+        return all(map(is_plain, value))
+    return isinstance(value, str | int | float | range | PurePath | None)
+
+
+def nearest(name: str, known: Iterable[str]) -> list[str]:
+    """Returns the known name that `name` equals or may be a misspelling of, in a list of one or none."""
+    return get_close_matches(name, known, n=1, cutoff=0.75)
 
 
 class Parameters:
-    """They are the plain values that are there when the notebook starts, but for those that its other cells make."""
+    """Reads the parameters from a namespace each time that one is asked for, so an edit holds at once.
 
-    def __init__(self, name: str, namespace: dict[str, Any], hidden: Iterable[str] = ()) -> None:
-        self.notebook, self.namespace = name, namespace
-        self.document: Document | None = find(name, namespace)
-        typed = {name for name, value in namespace.items() if not name.startswith("_") and is_plain(value)}
-        made, declared = (self.document.binds(), self.document.literals()) if self.document else (set(), {})
-        self.names = typed - made - NOT_PARAMETERS - set(hidden) | (namespace.keys() & {*COMMON, *declared})
-        self.borrowed: set[str] = set()  # names that a later cell has used for something else, as `for seed in` does
+    One object serves a namespace for as long as it lives, however often the `setup` cell runs.
+
+    Attributes:
+        names: The names of the parameters.
+        values: The last valid value of each.
+        stated: The values as text, when the parameters cell or the `setup` cell last ran.
+        shown: The data sets that the notebook last loaded. They are kept here so that they outlast a renaming.
+        history: The cells that the kernel has run. It is read only to report parameters that nothing reads.
+    """
+
+    def __init__(self, notebook: str, namespace: dict[str, Any]) -> None:
+        """Takes the plain values in the namespace as the parameters, and checks their names."""
+        self.notebook = notebook
+        self.namespace = namespace
+        self.document: Document | None = find(notebook, namespace)
         self.values: dict[str, Any] = {}
-        self.texts: dict[str, str] = {}  # each value's repr, which also shows a list that was changed in place
+        self.stated: dict[str, str] = {}
+        self.shown: list[Source] = []
+        self.history: list[str] = []
+        self.names = {name for name, value in namespace.items() if is_plain(value)}
+        self.names -= {name for name in namespace if name.startswith(("_", "PAPERMILL_"))}
+        if "get_ipython" in namespace:
+            shell = namespace["get_ipython"]()
+            self.history = shell.history_manager.input_hist_raw
+            self.names -= shell.user_ns_hidden.keys()
+        self.cells_checked = len(self.history)
+        is_injected = any(cell.startswith(PAPERMILL_HEADER) for cell in self.history)
+        self.interactive = "__session__" in namespace or ("get_ipython" in namespace and not is_injected)
+        if self.document:
+            self.names -= self.document.names_set_until(notebook)
+        if self.document and self.document.unattended:
+            self.interactive = False
+            declared = self.document.defaults()
+            undeclared = self.names - declared.keys()
+            if undeclared:
+                raise unknown("parameter", min(undeclared), declared)
+        else:
+            self.report_unread(self.names, self.history)
 
     def __getitem__(self, name: str) -> Any:
-        return self.now().get(name, COMMON[name])
+        """Returns the present value, converted to the type of its default."""
+        self.check_edits()
+        defaults = COMMON | {"changes": {}}
+        value = self.namespace.get(name, defaults.get(name))
+        # In JupyterLab a reader may type 0.5 where the saved file has 1, so only text is converted there.
+        if self.document and (isinstance(value, str) or not self.interactive):
+            defaults = literals(self.document.parameter_cells) | defaults
+        try:
+            self.values[name] = convert(name, value, defaults.get(name))
+        except ValueError:
+            # After `data = dataset`, the name is in use for something else, and the parameter keeps its last value.
+            if is_plain(value) or name not in self.values:
+                raise
+        return self.values[name]
 
-    def now(self) -> dict[str, Any]:
-        """The values, converted in the namespace too."""
-        shown = {name: self.namespace[name] for name in sorted(self.names - self.borrowed) if name in self.namespace}
-        changed = {
-            name: value
-            for name, value in shown.items()
-            if name not in self.values or (is_plain(value) and repr(value) != self.texts[name])
-        }
-        if changed:
-            changed = self._checked(changed)
-            self.namespace.update(changed)
-            self.values |= changed
-            self.texts |= {name: repr(value) for name, value in changed.items()}
-        return self.values
+    def convert_in_place(self, names: Iterable[str]) -> None:
+        """Replaces these parameters in the namespace by their converted values, or raises for the first bad one."""
+        for name in sorted(names):
+            value = self[name]
+            if name in self.namespace and is_plain(self.namespace[name]):
+                self.namespace[name] = value
 
-    def set_again(self, names: set[str]) -> None:
-        """A cell has assigned these. If it is the parameters cell, a mistyped name may have left it."""
-        if "scale" in names:
-            self.document = find(self.notebook, self.namespace)
-            typed = {name for name in names if name in COMMON or is_plain(self.namespace.get(name, self))}
-            self.names = self.names - self._mistyped().keys() | typed
-        self.borrowed -= names
-        self.values = {name: value for name, value in self.values.items() if name not in names}
+    def texts(self) -> dict[str, str]:
+        """Returns each parameter's last valid value as text. It never raises, so a result can always be saved."""
+        for name in sorted(self.names):
+            with suppress(ValueError):
+                self[name]
+        return {name: repr(value) for name, value in self.values.items() if name in self.names}
 
-    def _mistyped(self) -> dict[str, set[str]]:
-        """The names that would have no effect, each with those that may have been meant."""
-        document = self.document
-        if document and document.unattended and (strays := self.names - document.defaults().keys()):
-            return {name: set(document.defaults()) for name in sorted(strays)}
-        read = document.reads() if document else set()
-        known = {*COMMON, *(read & document.literals().keys() if document else ())}
-        unread = [name for name in sorted(self.names - known - read) if document or known.isdisjoint(name.split("_"))]
-        return {name: known for name in unread if get_close_matches(name, known, cutoff=0.75)}
+    def check_edits(self) -> None:
+        """If a cell of parameters has run since the last check, reports those of its names that nothing reads."""
+        cells = self.history[self.cells_checked :]
+        self.cells_checked = len(self.history)
+        for number in reversed(range(len(cells))):
+            typed = set(literals([cells[number]]))
+            if any(nearest(name, COMMON) for name in typed):
+                self.document = find(self.notebook, self.namespace) or self.document  # it may have been saved again
+                if self.document is None or cells[number] not in self.document.code:
+                    self.names |= typed
+                    self.report_unread(typed, cells[number:])
+                    self.stated = self.texts()
+                    return
 
-    def _checked(self, values: dict[str, Any]) -> dict[str, Any]:
-        for name, known in self._mistyped().items():
-            raise unknown("parameter", name, known)
-        if "scale" not in self.namespace:
-            raise ReidkitError('Expected the parameter scale, such as scale = "demo". Run the first cell.')
-        defaults = (self.document.literals() if self.document else {}) | COMMON
-        unattended = self.document and self.document.unattended
-        for name in values.keys() & defaults.keys():
-            value, default = values[name], defaults[name]
-            # A reader may type 0.5 where the saved file has 1.
-            if unattended or name in COMMON or isinstance(value, str) or isinstance(default, list | dict):
-                values[name] = like(name, value, default)
-        parse_entries(values.get("data", []), must_exist=True)
-        return values
+    def report_unread(self, names: set[str], cells: list[str]) -> None:
+        """Prints a message for each of `names` that neither `cells` nor the saved notebook reads.
+
+        Without the notebook's file, only misspellings are known to be mistakes. They are errors in a script and under
+        papermill's Python API, where nobody would see a message.
+        """
+        known = set(COMMON) | names_read(statement for statement in statements(cells) if not literal(statement))
+        if self.document:
+            known |= names_read(statements(self.document.code))
+        parameters = known & {*COMMON, *self.names}
+        for name in sorted(names - known):
+            meant = nearest(name, parameters) if parameters.isdisjoint(name.split("_")) else []
+            if meant and not self.interactive:
+                raise unknown("parameter", name, parameters)
+            if meant or self.document:
+                hint = f"Did you mean {meant[0]!r}?" if meant else "It has no effect until a cell reads it."
+                print(f"Nothing in the saved notebook reads the parameter {name}. {hint}", file=sys.stderr)

@@ -2,18 +2,21 @@
 
 import contextlib
 import time
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from reidkit.errors import ReidkitError, reason, unknown
 from reidkit.workbench.config import outputs_folder
 from reidkit.workbench.jobs.dispatch import STORED_ONLY_VARIABLE, Placement, labels_of
-from reidkit.workbench.jobs.matching import REUSE_VARIABLE, FinishedRuns
+from reidkit.workbench.jobs.matching import REUSE_VARIABLE, FinishedRuns, with_searches
 from reidkit.workbench.notebook.book.index import write_index
 from reidkit.workbench.notebook.book.pages import link_pages
-from reidkit.workbench.notebook.collecting import Collected, collect, defaults
+from reidkit.workbench.notebook.collecting import Collected, collect
+from reidkit.workbench.notebook.document import Document
 from reidkit.workbench.notebook.executing import execute_notebook, file_execution
 from reidkit.workbench.notebook.filing import Record
 from reidkit.workbench.notebook.library import select
@@ -21,81 +24,80 @@ from reidkit.workbench.notebook.summary import describe_plan
 
 
 def refuse_unknown(parameters: Mapping[str, Any], paths: Mapping[str, Path]) -> None:
-    """A parameter goes to the notebooks that have it. One that none of them has is a mistake."""
+    """Refuses a parameter that none of the notebooks has."""
     known = {"scale", "data"}
     for path in paths.values():
-        with contextlib.suppress(ValueError):  # a broken notebook is reported when it is collected
-            known |= defaults(path).keys()
-    for name in parameters.keys() - known:
-        raise unknown("parameter", name, known)
+        with contextlib.suppress(ReidkitError):  # a broken notebook is reported when it is collected
+            known.update(Document(path).defaults())
+    strays = parameters.keys() - known
+    if strays:
+        raise unknown("parameter", min(strays), known)
 
 
-def collect_all(
-    paths: Mapping[str, Path], parameters: Mapping[str, Any], dry_run: bool
-) -> tuple[dict[str, Collected], dict[str, str]]:
-    notebooks, failures = {}, {}
+def describe_failures(failures: Mapping[str, str]) -> str:
+    """Returns a line for each reason, with the notebooks that failed for it."""
+    names = defaultdict(list)
+    for name, why in failures.items():
+        names[why].append(name)
+    return "\n".join(f"FAILED {', '.join(group)}: {why}" for why, group in names.items())
+
+
+def execute(notebook: Collected, broken_runs: Mapping[str, BaseException], environment: Mapping[str, str]) -> str:
+    """Executes a notebook unless one of its runs failed, and returns why it failed, or "" if it did not."""
+    for job in with_searches(chain(*notebook.jobs.values())):
+        if job.key in broken_runs:
+            failure = f"Run {job.key} failed. {reason(broken_runs[job.key])}"
+            file_execution(replace(notebook.record, started=time.time(), failure=failure))
+            return failure
+    return execute_notebook(notebook, environment)
+
+
+def reproduce(
+    parameters: Mapping[str, Any],
+    names: Sequence[str],
+    dry_run: bool,
+    no_wait: bool,
+    reuse_other_code: bool,
+    **placing: Any,
+) -> dict[str, str]:
+    """Plans, trains and executes the chosen notebooks. It goes on past those that fail, and returns why each did."""
+    if no_wait and not placing["slurm"]:
+        raise ReidkitError("--no-wait goes with --slurm.")
+    placement = Placement(**placing)
+    placement.hide_other_gpus()
+    paths = select(names)
+    refuse_unknown(parameters, paths)
+
+    # Plan.
+    notebooks = {}
+    failures = {}
     for name, path in paths.items():
         try:
             notebooks[name] = collect(name, path, parameters, dry_run)
         except Exception as error:
             failures[name] = reason(error)
-    return notebooks, failures
-
-
-def describe_failures(failures: Mapping[str, str]) -> str:
-    names = {why: [name for name in failures if failures[name] == why] for why in failures.values()}
-    return "\n".join(f"FAILED {', '.join(group)}: {why}" for why, group in names.items())
-
-
-def execute_all(
-    notebooks: Mapping[str, Collected], broken_runs: Mapping[str, BaseException], environment: Mapping[str, str]
-) -> dict[str, str]:
-    failures = {}
-    for number, (name, notebook) in enumerate(notebooks.items(), 1):
-        print(f"[{number}/{len(notebooks)}] {name} ", end="", flush=True)
-        started, needed = (
-            time.monotonic(),
-            [j for row in notebook.jobs.values() for job in row for j in (job.search, job)],
-        )
-        if broken := next((job.key for job in needed if job and job.key in broken_runs), None):
-            failures[name] = f"Run {broken} failed. {reason(broken_runs[broken])}"
-            file_execution(replace(notebook.record, started=time.time(), failure=failures[name]))
-        elif why := execute_notebook(notebook, environment):
-            failures[name] = why
-        print("FAILED" if name in failures else f"{time.monotonic() - started:.0f} s", flush=True)
-    return failures
-
-
-def reproduce(
-    names: Sequence[str],
-    parameters: Mapping[str, Any],
-    placement: Placement,
-    dry_run: bool = False,
-    wait: bool = True,
-    reuse_other_code: bool = False,
-) -> dict[str, str]:
-    """Goes on past a notebook that fails, and returns why each one did."""
-    paths = select(names)
-    refuse_unknown(parameters, paths)
-    notebooks, failures = collect_all(paths, parameters, dry_run)
     if not notebooks:
         return failures
     if all(notebook.ignores_data for notebook in notebooks.values()):
         raise ReidkitError(f"None of the chosen notebooks uses the data given: {parameters.get('data')}.")
     finished = FinishedRuns(reuse_other_code or None)
-    print(describe_plan(notebooks, finished, every_run=dry_run), flush=True)
+    print("\n".join(describe_plan(notebooks, finished, every_run=dry_run)), flush=True)
     if dry_run:
         return failures
     if failures:
         print(f"{describe_failures(failures)}\nGoing on with the other notebooks.", flush=True)
+
+    # Train.
     rows = {f"{name}: {label}": row for name, notebook in notebooks.items() for label, row in notebook.jobs.items()}
-    missing = finished.to_train(job for row in rows.values() for job in row)
-    if missing and not wait:
+    missing = finished.to_train(chain(*rows.values()))
+    if missing and no_wait:
         placement.submit(missing)
         print(f"Slurm has {len(missing)} jobs. No table is made yet: run this command again to pick up the results.")
         return failures
     broken_runs = placement.train(missing, labels_of(rows))
-    for_kernels = {
+
+    # Execute.
+    environment = {
         REUSE_VARIABLE: str(int(finished.reuse)),
         STORED_ONLY_VARIABLE: str(int(placement.cluster is not None)),
     }
@@ -103,7 +105,13 @@ def reproduce(
     for name, why in failures.items():  # these could not even be planned
         file_execution(Record(f"executed/{scale}/unknown/{name}", name, failure=why))
     try:
-        failures |= execute_all(notebooks, broken_runs, for_kernels)
+        for number, (name, notebook) in enumerate(notebooks.items(), 1):
+            print(f"[{number}/{len(notebooks)}] {name} ", end="", flush=True)
+            started = time.monotonic()
+            why = execute(notebook, broken_runs, environment)
+            if why:
+                failures[name] = why
+            print("FAILED" if why else f"{time.monotonic() - started:.0f} s", flush=True)
     finally:
         link_pages(outputs_folder())
         print(f"Results: {write_index(outputs_folder())}")

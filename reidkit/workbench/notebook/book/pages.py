@@ -8,32 +8,37 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote, unquote, urlsplit
 
+from math_core import LatexToMathML
 from nbconvert.filters import strip_ansi
 from nbconvert.filters.markdown_mistune import IPythonRenderer, MarkdownWithMath
 from nbformat import NotebookNode
 
 from reidkit.workbench.files import write_text
-from reidkit.workbench.notebook.book.layout import document, in_words, weight
-from reidkit.workbench.notebook.filing import FAILED, Record, results
+from reidkit.workbench.notebook.book.layout import document, settings_of, weight
+from reidkit.workbench.notebook.filing import Record, results
 
 WIDGET = "application/vnd.jupyter.widget-view+json"
 LINK = re.compile(r'<a data-notebook="([^"]*)" href="[^"]*">')
 
 
 def link_to(notebook: str, page: Record, others: list[Record]) -> str:
-    """An opening tag that leads to the notebook's page, from the same data if there is one, or else to the index."""
+    """Returns an opening tag that leads to the notebook's page, on the same data if possible, or else to the index."""
     found = [other for other in others if other.notebook == notebook]
-    best = min(found, key=lambda r: (r.scale != page.scale, r.data != page.data, weight(r)), default=None)
-    address = quote(posixpath.relpath(f"{best.stem}.html" if best else "index.html", posixpath.dirname(page.stem)))
-    return f'<a data-notebook="{escape(notebook)}" href="{address}{"" if best else "#" + quote(notebook)}">'
+    found.sort(key=lambda other: (other.scale != page.scale, other.data != page.data, weight(other)))
+    target = f"{found[0].stem}.html" if found else "index.html"
+    address = quote(posixpath.relpath(target, posixpath.dirname(page.stem)))
+    if not found:
+        address += f"#{quote(notebook)}"
+    return f'<a data-notebook="{escape(notebook)}" href="{address}">'
 
 
 def link_pages(outputs: Path) -> None:
-    """Points every page's links at the pages that there now are."""
-    current, earlier = ([record for record in records if record.kind == "executed"] for records in results(outputs))
-    finished = [record for record in current if not record.failure]
+    """Points every page's links at the pages that exist now."""
+    current, earlier = results(outputs)
+    finished = [record for record in current if record.kind == "executed" and not record.failure]
     for record in [*current, *earlier]:
-        for path in (path for path in record.files(outputs) if path.suffix == ".html"):
+        path = record.path(outputs, ".html")
+        if record.kind == "executed" and path.exists():
             old = path.read_text(encoding="utf-8")
             new = LINK.sub(lambda found: link_to(unescape(found[1]), record, finished), old)  # noqa: B023
             if new != old:
@@ -41,24 +46,33 @@ def link_pages(outputs: Path) -> None:
 
 
 class Prose(IPythonRenderer):
-    """Jupyter's Markdown, with the mathematics as MathML, which browsers set by themselves."""
+    """Jupyter's Markdown, with attached images inline and the mathematics as MathML, which needs no script."""
 
-    def __init__(self, page: Record, attachments: Any = None) -> None:
+    def __init__(self, page: Record, attachments: Any) -> None:
+        """Prepares to render one cell of `page`."""
         super().__init__(escape=False, exclude_anchor_links=True, attachments=attachments)
         self.page = page
 
-    def inline_math(self, body: str) -> str:
-        return mathml(body, displayed=False)
+    def inline_math(self, body: str, displayed: bool = False) -> str:
+        """Renders `$...$`."""
+        converter = LatexToMathML(continue_on_error=True, allow_unreliable_rendering=True)
+        return converter.convert_with_local_state(body, displaystyle=displayed)
 
     def block_math(self, body: str) -> str:
-        tag = re.search(r"\\tag\{([^{}]*)\}\s*$", body)  # the converter numbers only the lines of an environment
-        equation, number = (body[: tag.start()], f"({escape(tag[1])})") if tag else (body, "")
-        return f'<div class="equation"><div class="wide">{mathml(equation, displayed=True)}</div>{number}</div>'
+        """Renders `$$...$$`, with its number beside it, since the converter numbers only an environment's lines."""
+        number = ""
+        tag = re.search(r"\\tag\{([^{}]*)\}\s*$", body)
+        if tag:
+            body = body[: tag.start()]
+            number = f"({escape(tag[1])})"
+        return f'<div class="equation"><div class="wide">{self.inline_math(body, True)}</div>{number}</div>'
 
     def latex_environment(self, name: str, body: str) -> str:
+        """Renders an environment such as `align`."""
         return self.block_math(rf"\begin{{{name}}}{body}\end{{{name}}}")
 
     def link(self, text: str, url: str, title: str | None = None) -> str:
+        """Renders a link. One to another notebook leads to that notebook's page."""
         address = urlsplit(url)
         if address.scheme or not address.path:
             return super().link(text, url, title)
@@ -67,47 +81,53 @@ class Prose(IPythonRenderer):
         name = posixpath.join(posixpath.dirname(self.page.notebook), unquote(address.path).removesuffix(".ipynb"))
         return f"{link_to(posixpath.normpath(name), self.page, [])}{text}</a>"
 
-    def of(self, source: str) -> str:
+    def to_html(self, source: str) -> str:
+        """Renders Markdown, with its tables in boxes that scroll sideways."""
         html = MarkdownWithMath(renderer=self).render(source)
         return html.replace("<table>", '<div class="wide prose"><table>').replace("</table>", "</table></div>")
 
 
-def mathml(latex: str, displayed: bool) -> str:
-    from math_core import LatexToMathML
-
-    converter = LatexToMathML(continue_on_error=True, allow_unreliable_rendering=True)
-    return converter.convert_with_local_state(latex, displaystyle=displayed)
-
-
-def shown(output: NotebookNode, prose: Prose) -> str:
+def is_for_jupyter_only(output: NotebookNode) -> bool:
+    """Returns whether an output is a progress bar, or the spare copy of a widget's image for a reopened notebook."""
     data = output.get("data", {})
-    if kind := next((kind for kind in ("image/png", "image/jpeg") if kind in data), None):
-        still = "<figcaption>A still picture. Run the notebook to use its controls.</figcaption>" * (WIDGET in data)
-        return f'<figure><img alt="This cell\'s figure" src="data:{kind};base64,{data[kind]}">{still}</figure>'
-    if WIDGET in data:  # a progress bar
-        return ""
-    if html := data.get("text/html") or data.get("image/svg+xml"):
+    return (WIDGET in data and "image/png" not in data) or output.get("metadata", {}).get("reidkit") == "still"
+
+
+def output_as_html(output: NotebookNode, prose: Prose) -> str:
+    """Returns the richest form of a cell's output that needs no script."""
+    data = output.get("data", {})
+    for kind in ("image/png", "image/jpeg"):
+        if kind in data:
+            image = f'<img alt="This cell\'s figure" src="data:{kind};base64,{data[kind]}">'
+            if WIDGET in data:
+                image += "<figcaption>A still image. Run the notebook to use its controls.</figcaption>"
+            return f"<figure>{image}</figure>"
+    html = data.get("text/html") or data.get("image/svg+xml")
+    if html:
         return f'<div class="wide">{html}</div>'
-    if markdown := data.get("text/markdown") or data.get("text/latex"):
-        return prose.of(markdown)
+    markdown = data.get("text/markdown") or data.get("text/latex")
+    if markdown:
+        return prose.to_html(markdown)
     text = data.get("text/plain") or output.get("text") or "\n".join(output.get("traceback", []))
     return f"<pre>{escape(strip_ansi(text))}</pre>"
 
 
 def body_of(notebook: NotebookNode, record: Record) -> Iterator[str]:
-    source = quote(f"{posixpath.basename(record.stem)}{FAILED * bool(record.failure)}.ipynb")
+    """Yields the lines of a notebook's page."""
+    source = quote(record.path(Path(), ".ipynb").name)
     yield f'<nav>{link_to("", record, [])}All results</a><a href="{source}">This notebook</a></nav>'
-    yield f'<p class="about">Executed with {in_words(record.parameters)}.</p>'
+    yield f'<p class="about">Executed with {settings_of(record)}.</p>'
     if record.failure:
         yield f'<p class="failed">This notebook failed. {escape(record.failure)}</p>'
     for cell in notebook.cells:
         prose = Prose(record, cell.get("attachments"))
         if cell.cell_type == "markdown":
-            yield prose.of(cell.source)
+            yield prose.to_html(cell.source)
         elif cell.cell_type == "code" and cell.source.strip():
             yield prose.block_code(cell.source, "python")
-            yield from (shown(output, prose) for output in cell.outputs)
+            yield from (output_as_html(output, prose) for output in cell.outputs if not is_for_jupyter_only(output))
 
 
 def page_of(notebook: NotebookNode, record: Record) -> str:
+    """Returns an executed notebook as a whole HTML page."""
     return document(record.title or record.notebook, body_of(notebook, record))
