@@ -1,4 +1,4 @@
-"""The lessons' pictures. They draw the numbers that a cell gives them, and return a figure made without pyplot."""
+"""The lessons' figures and made-up inputs. A function here only draws the numbers that a cell has computed."""
 
 from reidkit.workbench.lessons.baselines import flow, image_rows
 from reidkit.workbench.lessons.charts import bars, clouds, curves, heat_maps, histograms

@@ -1,4 +1,4 @@
-"""Curves, bars, heat maps and distributions of a cell's own numbers. A mapping's keys are the titles or the legend."""
+"""Curves, bars, heat maps and distributions of the numbers that a lesson's cell computes."""
 
 from collections.abc import Mapping, Sequence
 
@@ -9,9 +9,9 @@ from matplotlib.figure import Figure
 from torch import Tensor
 
 from reidkit.workbench.lessons.drawing import heading, strip
-from reidkit.workbench.report.style import DASHES, INK, MUTED, PALETTE, RIGHT, WRONG, line_style, panels
+from reidkit.workbench.report.style import DASHES, MUTED, PALETTE, RIGHT, WRONG, line_style, panels
 
-Groups = Mapping[str, Tensor]  # the right kind of thing, then the wrong kind
+Groups = Mapping[str, Tensor]  # two named groups: the first is drawn as "right", and the second as "wrong"
 
 
 def curves(
@@ -21,28 +21,50 @@ def curves(
     levels: Mapping[str, float] | None = None,
     log: bool = False,
 ) -> Figure:
-    """Each line against its index, with a band where that repeats. `levels` are horizontal, and the last is dotted."""
+    """Draws several curves on one pair of axes.
+
+    Args:
+        lines: For each name in the legend, the values to draw against their index. Where an index repeats, the
+            curve is the mean, and a band shows one standard deviation.
+        xlabel: The name of the horizontal axis.
+        ylabel: The name of the vertical axis.
+        levels: Up to four named horizontal lines. The last one is dotted.
+        log: Whether both axes are logarithmic.
+
+    Returns:
+        The figure.
+    """
     figure, (ax,) = panels(None, 1, (8, 3.2))
     for number, (name, values) in enumerate(lines.items()):
         sns.lineplot(pd.Series(values), errorbar="sd", label=name, legend=False, ax=ax, **line_style(number))
-    for dashes, (name, level) in zip(reversed(DASHES), reversed(dict(levels or {}).items()), strict=False):
+    last_first = reversed(dict(levels or {}).items())
+    for (name, level), dashes in zip(last_first, reversed(DASHES), strict=False):
         ax.axhline(level, color=MUTED, linestyle=dashes, linewidth=1.2, label=name)
     ax.locator_params("x", integer=True)
-    ax.set(xlabel=xlabel, ylabel=ylabel, **({"xscale": "log", "yscale": "log"} if log else {}))
+    ax.set(xlabel=xlabel, ylabel=ylabel)
+    if log:
+        ax.set(xscale="log", yscale="log")
     figure.legend(loc="outside right center")
     return figure
 
 
 def bars(table: pd.DataFrame) -> Figure:
-    """A panel for each column, and a bar for each row. Rows with one name give their mean, and a line spans them."""
-    width = min(5, 8 / len(table.columns))
-    figure, axs = strip(*[width] * len(table.columns), height=0.4 * table.index.nunique(), left=1.5)
+    """Draws a table as horizontal bars.
+
+    Args:
+        table: Each column becomes a panel, and each row a bar. Rows with the same name share a bar, which shows
+            their mean and their range.
+
+    Returns:
+        The figure.
+    """
+    widths = [min(5, 8 / len(table.columns))] * len(table.columns)
+    figure, axs = strip(*widths, height=0.4 * table.index.nunique(), left=1.5)
     for ax, (title, values) in zip(axs, table.items(), strict=True):
         sns.barplot(x=values.to_numpy(), y=table.index, errorbar=("pi", 100), color=PALETTE[5], ax=ax)
         for row, (_, group) in enumerate(values.groupby(level=0, sort=False)):
-            ax.annotate(
-                f"{group.mean():.3g}", (max(group.max(), 0), row), (4, 0), textcoords="offset points", va="center"
-            )
+            end = (max(group.max(), 0), row)
+            ax.annotate(f"{group.mean():.3g}", end, (4, 0), textcoords="offset points", va="center")
         ax.axvline(0, color=MUTED, linewidth=0.8)
         ax.margins(x=0.25)
         ax.set(xticks=[], ylabel=None, frame_on=False)
@@ -52,27 +74,43 @@ def bars(table: pd.DataFrame) -> Figure:
 
 
 def heat_maps(matrices: Mapping[str, Tensor]) -> Figure:
-    """Square matrices side by side, each on its own colour scale from 0."""
+    """Draws attention matrices side by side, each on its own colour scale that starts at 0.
+
+    Args:
+        matrices: For each title, a square matrix.
+
+    Returns:
+        The figure.
+    """
     figure, axs = strip(*[2.6] * len(matrices), height=2.6, gap=0.4)
     for ax, (title, matrix) in zip(axs, matrices.items(), strict=True):
         sns.heatmap(matrix.detach(), vmin=0, cmap="viridis", cbar=False, xticklabels=False, yticklabels=False, ax=ax)
         heading(ax, title, f"dark 0, yellow {matrix.max():.2f}")
-    axs[0].set_ylabel("row n listens to column m", color=MUTED)
+    axs[0].set_ylabel("row n attends to column m", color=MUTED)
     return figure
 
 
 def draw_histogram(ax: Axes, groups: Groups, span: tuple[float, float]) -> None:
-    """Values outside `span` are counted at its ends."""
+    """Draws the distributions of two groups. Values outside `span` are counted at its ends."""
     for (name, values), colour, dashes in zip(groups.items(), (RIGHT, WRONG), DASHES, strict=False):
-        look = {"color": colour, "edgecolor": colour, "linestyle": dashes, "alpha": 0.3, "element": "step"}
-        values = values.detach().double().clamp(*span)
-        sns.histplot(x=values.numpy(), bins=40, binrange=span, stat="density", label=name, ax=ax, **look)
+        clamped = values.detach().double().clamp(*span).numpy()
+        style = {"color": colour, "edgecolor": colour, "linestyle": dashes, "alpha": 0.3, "element": "step"}
+        sns.histplot(x=clamped, bins=40, binrange=span, stat="density", label=name, ax=ax, **style)
     ax.margins(y=0.3)
-    ax.legend(loc="upper center", ncols=2, labelcolor=INK)
+    ax.legend(loc="upper center", ncols=2)
 
 
 def histograms(samples: Mapping[str, Groups], xlabel: str, span: tuple[float, float]) -> Figure:
-    """A panel for each entry, with the distributions of its two groups of numbers."""
+    """Draws panels that each compare the distributions of two groups of numbers.
+
+    Args:
+        samples: For each panel's title, two named groups of numbers (N,).
+        xlabel: The name of the horizontal axis.
+        span: The range of that axis. Values outside it are counted at its ends.
+
+    Returns:
+        The figure.
+    """
     figure, axs = panels(None, len(samples), (4, 3))
     for ax, (title, groups) in zip(axs, samples.items(), strict=True):
         draw_histogram(ax, groups, span)
@@ -81,7 +119,16 @@ def histograms(samples: Mapping[str, Groups], xlabel: str, span: tuple[float, fl
 
 
 def clouds(points: Mapping[str, Groups], xlabel: str, ylabel: str) -> Figure:
-    """A panel for each entry, with its two groups of points (N, 2)."""
+    """Draws panels that each show two groups of points in the plane.
+
+    Args:
+        points: For each panel's title, two named groups of points (N, 2).
+        xlabel: The name of the horizontal axis.
+        ylabel: The name of the vertical axis.
+
+    Returns:
+        The figure.
+    """
     figure, axs = panels(None, len(points), (4, 3.7))
     for ax, (title, groups) in zip(axs, points.items(), strict=True):
         for (name, cloud), colour, marker, order in zip(groups.items(), (RIGHT, WRONG), "oX", (3, 2), strict=False):

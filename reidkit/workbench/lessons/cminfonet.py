@@ -1,10 +1,9 @@
-"""The worked pictures of CMInfoNet's lessons."""
+"""The figures of CMInfoNet's lessons."""
 
 from collections.abc import Mapping, Sequence
 
 import numpy as np
 import seaborn as sns
-import torch
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
@@ -17,7 +16,9 @@ from reidkit.workbench.report.style import HEAT, INFRARED, INK, MARKERS, MUTED, 
 
 
 def _two_bars(ax: Axes, values: Mapping[str, float], colours: Sequence[str], title: str) -> None:
-    names, heights = list(values), list(values.values())
+    """Draws two named values as bars, with the numbers written on them."""
+    names = list(values)
+    heights = list(values.values())
     sns.barplot(x=names, y=heights, hue=names, palette=list(colours), width=0.6, saturation=1, errorbar=None, ax=ax)
     for container in ax.containers:
         ax.bar_label(container, fmt="%.2f", padding=2)  # type: ignore[arg-type]
@@ -27,11 +28,20 @@ def _two_bars(ax: Axes, values: Mapping[str, float], colours: Sequence[str], tit
 
 
 def tiles(maps: Mapping[str, Tensor], values: Mapping[str, float], title: str) -> Figure:
-    """Maps (H, W) or colour pictures (3, H, W), dark at 0 and light at 1, and bars for two `values`."""
+    """Draws small maps in a row, and two bars beside them.
+
+    Args:
+        maps: For each title, a map (H, W) or a colour image (3, H, W). The value 0 is dark, and 1 is light.
+        values: The names and heights of the two bars.
+        title: The heading above the bars.
+
+    Returns:
+        The figure.
+    """
     figure, (*axs, last) = strip(*[1.25] * len(maps), 2.5)
     for ax, (name, shown) in zip(axs, maps.items(), strict=True):
-        picture = shown.detach().movedim(0, -1) if shown.dim() == 3 else shown.detach()
-        ax.imshow(picture.clamp(0, 1).numpy(), cmap=HEAT, vmin=0, vmax=1, interpolation="nearest")
+        image = shown.movedim(0, -1) if shown.dim() == 3 else shown
+        ax.imshow(image.detach().clamp(0, 1).numpy(), cmap=HEAT, vmin=0, vmax=1, interpolation="nearest")
         ax.set_axis_off()
         heading(ax, name)
     _two_bars(last, values, (RIGHT, WRONG), title)
@@ -39,12 +49,22 @@ def tiles(maps: Mapping[str, Tensor], values: Mapping[str, float], title: str) -
 
 
 def learnt_gates(gates: Sequence[Tensor], images: Images) -> Figure:
-    """Each stage's gates (2, H, W) on a colour scale of their own, beside two crops and the mean of many."""
+    """Draws the gates that a search found, beside two crops and the mean of many crops.
+
+    Args:
+        gates: Each stage's visible and infrared gates (2, H, W). Each stage gets its own colour scale.
+        images: The images from which the crops are taken, such as `dataset.train`.
+
+    Returns:
+        The figure.
+    """
     figure = Picture(figsize=(9, 5.2), layout="constrained")
     axs = figure.subplots(2, 3 + len(gates), subplot_kw={"xticks": [], "yticks": [], "frame_on": False})
     for row, name, infrared in zip(axs, ("visible", "infrared"), (False, True), strict=True):
-        rows = np.flatnonzero(images.infrared == (infrared and images.infrared.any()))  # a set may be all visible
-        crops = pixels(images[rows[:: max(1, len(rows) // 200)]], (128, 64))
+        own = images[images.infrared == infrared]
+        if not len(own):  # a data set may have one modality
+            own = images
+        crops = pixels(own[:: max(1, len(own) // 200)], (128, 64))
         shown = {"one crop": crops[0], "another": crops[-1], "the mean crop": crops.mean(0).astype(np.uint8)}
         for ax, (title, crop) in zip(row, shown.items(), strict=False):
             ax.imshow(crop)
@@ -61,7 +81,16 @@ def learnt_gates(gates: Sequence[Tensor], images: Images) -> Figure:
 
 
 def pairs_and_scores(pairs: Groups, scores: Groups, title: str) -> Figure:
-    """The first few hundred true and shuffled `pairs` (N, 2), and the distributions of a critic's `scores` (N,)."""
+    """Draws true and shuffled pairs of numbers, and the scores that a critic gives them.
+
+    Args:
+        pairs: The true pairs and then the shuffled pairs (N, 2), by name. The first 400 of each are drawn.
+        scores: The critic's scores (N,) of the same two groups.
+        title: The heading above the scores.
+
+    Returns:
+        The figure.
+    """
     figure, (*axs, last) = strip(2.4, 2.4, 3.4, height=2.4)
     for ax, (name, cloud), colour in zip(axs, pairs.items(), (RIGHT, WRONG), strict=True):
         ax.plot(*cloud[:400].T, ".", color=colour, markersize=3)
@@ -80,7 +109,17 @@ def pair_weights(
     lines: Mapping[str, Mapping[tuple[int, int], float]],
     terms: Mapping[str, float],
 ) -> Figure:
-    """Three panels of `points` (B, 2), in which a pair's line is as thick as its weight, and bars for two `terms`."""
+    """Draws how the quadruplet loss weights the pairs of a batch, with thicker lines for heavier pairs.
+
+    Args:
+        points: The features (B, 2). The first is the anchor.
+        people: The identity of each feature, counted from 0.
+        lines: For each of three panels' titles, the weight of each pair of rows.
+        terms: The names and values of the anchor's two loss terms, which are drawn as bars.
+
+    Returns:
+        The figure.
+    """
     figure, (*axs, last) = strip(2.15, 2.15, 2.15, 1.8, height=2.15, gap=0.2)
     for ax, (title, weights), colour in zip(axs, lines.items(), (RIGHT, WRONG, VISIBLE), strict=True):
         ends = [points[list(pair)].tolist() for pair in weights]
@@ -97,10 +136,18 @@ def pair_weights(
 
 
 def descents(paths: Mapping[str, Tensor]) -> Figure:
-    """One panel for each path (steps, 2, 2) of a visible and an infrared vector in the plane."""
+    """Draws how gradient descent moves a visible and an infrared vector in the plane.
+
+    Args:
+        paths: For each panel's title, the two vectors at every step (steps, 2, 2), with the visible one first.
+
+    Returns:
+        The figure.
+    """
     figure, axs = panels(None, len(paths), (2.8, 3))
     for ax, (name, path) in zip(axs, paths.items(), strict=True):
-        ax.plot(*torch.stack([path[-1].mean(0) * 0, 1.2 * path[-1].mean(0)]).T, ":", color=MUTED, linewidth=1)
+        x, y = 1.2 * path[-1].mean(0)  # the direction in which the two vectors end
+        ax.plot([0, x], [0, y], ":", color=MUTED, linewidth=1)
         for number, (modality, colour) in enumerate([("visible", VISIBLE), ("infrared", INFRARED)]):
             ax.plot(*path[:, number].T, MARKERS[number], color=colour, markersize=3, label=modality)
             ax.annotate("", tuple(path[0, number].tolist()), (0, 0), arrowprops={"arrowstyle": "-|>", "color": colour})

@@ -1,4 +1,4 @@
-"""The worked pictures of LPGAT's lessons."""
+"""The figures of LPGAT's lessons."""
 
 from collections.abc import Mapping
 
@@ -15,11 +15,20 @@ from reidkit.workbench.lessons.drawing import canvas, dots, label
 from reidkit.workbench.report.style import INFRARED, INK, MUTED, PALETTE, RIGHT, VISIBLE, WRONG
 
 _MATERIALS = torch.tensor([(235, 235, 235), (201, 154, 118), (86, 180, 233), (52, 73, 94), (230, 159, 0), (20, 20, 20)])
-_KEY = "● visible    △ infrared    ★ infrared centre    Colours are people."
+_KEY = "● visible    △ infrared    ★ infrared centre    Colours are identities."
 
 
 def two_modalities(images: Images, people: int = 4, each: int = 2) -> Figure:
-    """The first few people: visible pictures above infrared ones, cut into six stripes."""
+    """Draws a few identities, with their visible images above their infrared images, cut into six stripes.
+
+    Args:
+        images: The images to choose from, such as `dataset.train`.
+        people: The number of identities.
+        each: The number of images of each identity in each modality.
+
+    Returns:
+        The figure.
+    """
     chosen = np.intersect1d(images.person[images.infrared], images.person[~images.infrared])[:people]
     if not len(chosen):
         raise ReidkitError("This lesson needs people seen in both modalities, but found none. Try sysu or ward-ir.")
@@ -30,9 +39,9 @@ def two_modalities(images: Images, people: int = 4, each: int = 2) -> Figure:
             rows = np.flatnonzero((images.person == person) & (images.infrared == infrared))
             start = 0.4 + column * (each * 0.95 + 0.25)
             spaced = rows[np.linspace(0, len(rows) - 1, each).astype(int)]
-            for number, picture in enumerate(pixels(images[spaced], (192, 96))):
+            for number, image in enumerate(pixels(images[spaced], (192, 96))):
                 left = start + 0.95 * number
-                ax.imshow(picture, extent=(left, left + 0.9, bottom, bottom + 1.8), aspect="auto")
+                ax.imshow(image, extent=(left, left + 0.9, bottom, bottom + 1.8), aspect="auto")
                 ax.hlines(bottom + 0.3 * np.arange(1, 6), left, left + 0.9, color="white", linewidth=0.6, alpha=0.7)
             if not infrared:
                 label(ax, (start + each * 0.475, 3.97), f"person {person}")
@@ -40,17 +49,27 @@ def two_modalities(images: Images, people: int = 4, each: int = 2) -> Figure:
 
 
 def stripe_matching(maps: Tensor, cosines: Tensor) -> Figure:
-    """The three `striped_people`, and the query's `cosines` (2, P) with the other two, stripe by stripe."""
+    """Draws a query and two other people, with their similarities stripe by stripe.
+
+    Args:
+        maps: The three maps that `striped_people` returns.
+        cosines: The query's cosine similarities (2, P) with the other two maps, for P stripes.
+
+    Returns:
+        The figure.
+    """
     figure, ax = canvas(8, 3.7)
     edges = np.linspace(3.1, 0.5, cosines.shape[1] + 1)
-    for left, rows in zip((0.3, 2.1, 5.2), _MATERIALS[maps.argmax(1)].numpy() / 255, strict=True):
-        ax.imshow(rows, extent=(left, left + 0.9, 0.5, 3.1), aspect="auto", interpolation="none")
+    middles = (edges[1:] + edges[:-1]) / 2
+    images = _MATERIALS[maps.argmax(1)].numpy() / 255
+    for left, image in zip((0.3, 2.1, 5.2), images, strict=True):
+        ax.imshow(image, extent=(left, left + 0.9, 0.5, 3.1), aspect="auto", interpolation="none")
         ax.hlines(edges[1:-1], left, left + 0.9, color="white", linewidth=1.2)
     label(ax, (0.75, 3.4), "Query", fontsize=11)
-    others = (3.1, "Same person, lower", RIGHT), (6.2, "Stranger", WRONG)
+    others = [(3.1, "Same person, lower", RIGHT), (6.2, "Stranger", WRONG)]
     for (left, name, colour), values in zip(others, cosines.numpy(), strict=True):
         for widths, shade in ((1.4, "#EEEEEE"), (1.4 * values, colour)):
-            ax.barh((edges[1:] + edges[:-1]) / 2, widths, 2.1 / len(values), left=left, color=shade)
+            ax.barh(middles, widths, 2.1 / len(values), left=left, color=shade)
         label(ax, (left + 0.2, 3.4), f"{name}: {values.mean():.2f}", fontsize=11)
         for offset, text in ((0, "0"), (0.7, "cosine"), (1.4, "1")):
             label(ax, (left + offset, 0.3), text, color=MUTED)
@@ -58,21 +77,28 @@ def stripe_matching(maps: Tensor, cosines: Tensor) -> Figure:
 
 
 def _circle(ax: Axes, x: float, points: Tensor, centres: Tensor, labels: Tensor, title: str) -> Tensor:
-    """Draws infrared just inside visible, and returns places for labels just outside."""
-    origin, colours = torch.tensor([x, 2.05]), [PALETTE[person] for person in labels]
+    """Draws features on a circle, infrared just inside visible, and returns places for labels outside it."""
+    origin = torch.tensor([x, 2.05])
+    colours = [PALETTE[person] for person in labels]
     visible, infrared = points.detach()
     ax.add_patch(Circle((x, 2.05), 1.2, fill=False, edgecolor="#CCCCCC"))
-    dots(ax, origin + 1.27 * visible, s=42, color=colours, zorder=3)
-    dots(
-        ax, origin + 1.13 * infrared, s=38, marker="^", facecolors="none", edgecolors=colours, linewidths=1.2, zorder=3
-    )
+    dots(ax, origin + 1.27 * visible, s=42, color=colours)
+    dots(ax, origin + 1.13 * infrared, s=38, marker="^", facecolors="none", edgecolors=colours, linewidths=1.2)
     dots(ax, origin + 0.9 * centres.detach(), s=170, marker="*", color=PALETTE[: len(centres)], edgecolors=INK)
     label(ax, (x, 3.85), title, fontsize=11)
     return origin + 1.48 * visible
 
 
 def circles(batches: Mapping[str, tuple[Tensor, Tensor]], labels: Tensor) -> Figure:
-    """A circle for each entry: its visible and infrared unit features (2, N, 2), and its infrared centres (S, 2)."""
+    """Draws batches of two-dimensional unit features, each on its own circle.
+
+    Args:
+        batches: For each title, the visible and infrared features (2, N, 2), and the infrared centres (S, 2).
+        labels: The identity (N,) of each feature, counted from 0.
+
+    Returns:
+        The figure.
+    """
     figure, ax = canvas(3.2 * len(batches), 4.2)
     for number, (title, (points, centres)) in enumerate(batches.items()):
         _circle(ax, 1.6 + 3.2 * number, points, centres, labels, title)
@@ -81,16 +107,27 @@ def circles(batches: Mapping[str, tuple[Tensor, Tensor]], labels: Tensor) -> Fig
 
 
 def anchor_bars(points: Tensor, centres: Tensor, labels: Tensor, shares: Mapping[str, Tensor], title: str) -> Figure:
-    """One of `circles`, beside two rows of `shares` (N,) from 0 to 1, with a bar for each visible anchor."""
+    """Draws one batch on a circle, beside two rows of bars with a bar for each visible anchor.
+
+    Args:
+        points: The visible and infrared unit features (2, N, 2).
+        centres: The infrared centres (S, 2).
+        labels: The identity (N,) of each feature, counted from 0.
+        shares: For each of the two rows' titles, values (N,) from 0 to 1.
+        title: The heading above the circle.
+
+    Returns:
+        The figure.
+    """
     figure, ax = canvas(9.4, 4.1)
     columns = np.linspace(4.4, 9, len(labels))
-    for number, place in enumerate(_circle(ax, 1.8, points, centres, labels, title).tolist()):
+    colours = [PALETTE[person] for person in labels]
+    places = _circle(ax, 1.8, points, centres, labels, title)
+    for number, place in enumerate(places.tolist()):
         label(ax, place, str(number + 1), fontsize=8)
         label(ax, (columns[number], 0.6), str(number + 1), fontsize=8)
     for bottom, (name, heights) in zip((2.5, 0.75), shares.items(), strict=True):
-        ax.bar(
-            columns, 1.1 * heights.detach().numpy(), 0.3, bottom=bottom, color=[PALETTE[person] for person in labels]
-        )
+        ax.bar(columns, 1.1 * heights.detach().numpy(), 0.3, bottom=bottom, color=colours)
         ax.hlines([bottom, bottom + 1.1], 4.15, 9.25, color="#CCCCCC", linewidth=0.8)
         label(ax, (6.7, bottom + 1.3), name, fontsize=11)
         for end in (0, 1):

@@ -10,9 +10,21 @@ from reidkit.features import Features
 def made_up_batch(
     people: int = 4, images: int = 8, stripes: int = 1, width: int = 32, noise: float = 0.5, seed: int = 0
 ) -> Features:
-    """Each feature is its person's random vector, plus an offset for that person's modality, plus its own noise.
+    """Makes the features of a batch without any network.
 
-    Visible rows come first. The logits compare a feature with every person's vector, and gradients reach `stripes`.
+    A feature is its identity's random vector, plus an offset for that identity's modality, plus its own noise.
+    The logits compare the feature with every identity's vector.
+
+    Args:
+        people: The number of identities.
+        images: The number of images of each identity in each modality.
+        stripes: The number of local features of each image.
+        width: The length of a local feature.
+        noise: The size of the offsets and the noise, where an identity's vector has size 1.
+        seed: The seed of the random numbers.
+
+    Returns:
+        `Features` with the visible rows first. Gradients reach its `stripes`.
     """
     random = torch.Generator().manual_seed(seed)
     labels = torch.arange(people).repeat_interleave(images).repeat(2)
@@ -25,22 +37,46 @@ def made_up_batch(
 
 
 def striped_people(shift: int = 0) -> Tensor:
-    """Maps (3, 6, 18, 1) with a channel for each material: a query, that person `shift` rows lower, and a stranger."""
+    """Makes feature maps of a query, of the same person cropped lower, and of a stranger.
+
+    Args:
+        shift: How many rows lower the second map shows the person.
+
+    Returns:
+        Maps (3, 6, 18, 1), with a channel for each material, such as skin or dark cloth.
+    """
     ground, skin, light, dark, belt, shoes = range(6)
     person = [skin] * 3 + [light] * 6 + [belt] + [dark] * 6 + [shoes] * 2
     stranger = [skin] * 3 + [dark] * 6 + [belt] + [light] * 6 + [shoes] * 2
-    return F.one_hot(torch.tensor([person, ([ground] * shift + person)[:18], stranger]), 6).mT[..., None].float()
+    lower = ([ground] * shift + person)[:18]
+    materials = F.one_hot(torch.tensor([person, lower, stranger]), 6)  # (3, 18, 6)
+    return materials.mT[..., None].float()
 
 
 def silhouette(shift: int = 0) -> Tensor:
-    """(16, 8): ones on a person, `shift` pixels right of centre."""
+    """Makes the mask of a standing person.
+
+    Args:
+        shift: How many pixels the person stands to the right of the centre.
+
+    Returns:
+        A map (16, 8) that is 1 on the person and 0 elsewhere.
+    """
     person = torch.zeros(16, 8)
-    person[1:4, 3:5] = person[4:9, 2:6] = person[9:15, 3:5] = 1
+    person[1:15, 3:5] = 1  # from the head to the feet
+    person[4:9, 2:6] = 1  # the body is wider
     return person.roll(shift, 1)
 
 
 def toy_crops(shift: int = 0) -> Tensor:
-    """(3, 3, 16, 8): a query, the same person elsewhere (moved by `shift`), and a stranger in the query's place."""
+    """Makes images of a query, of the same person on another background, and of a stranger on the query's.
+
+    Args:
+        shift: How many pixels the second person stands to the right of the centre.
+
+    Returns:
+        Colour images (3, 3, 16, 8) with values from 0 to 1.
+    """
     orange, purple, green, blue = torch.tensor([[9, 4, 0], [6, 1, 9], [1, 8, 4], [1, 4, 9]])[..., None, None] / 10
     crops = [(0, orange, green), (shift, orange, blue), (0, purple, green)]
     return torch.stack([torch.where(silhouette(moved) > 0, coat, wall) for moved, coat, wall in crops])
