@@ -17,6 +17,8 @@ from reidkit.workbench.data import Images
 from reidkit.workbench.report import plots
 from reidkit.workbench.report.plots.embeddings import d_prime, pair_counts, sample_people
 from reidkit.workbench.report.plots.grad_cam import grad_cam
+from reidkit.workbench.report.plots.training import draw_histories
+from reidkit.workbench.report.provenance import provenance_of
 from reidkit.workbench.scoring import trials_of
 from reidkit.workbench.scoring.embedding import embed_pixels
 
@@ -50,6 +52,59 @@ def test_loss_curves_draw_each_runs_own_terms(runs):
     assert (len(panels["hc"].lines), len(panels["graph"].lines)) == (2, 1)
     assert panels["graph"].lines[0].get_ydata() == pytest.approx(runs["_full"][0].history["graph"].tolist())
     assert texts(figure.legends[0].texts)[1] == "_full"
+
+
+def test_accuracy_follows_the_losses_and_is_left_out_where_no_run_has_it():
+    def history(**columns):
+        return pd.DataFrame({"step": [0, 1], "spread": 1.0, **columns})
+
+    old, new = history(identity=2.0), history(accuracy=0.5, own=3.0, identity=1.0)
+    axs = draw_histories({"old": [old], "new": [new]}, "step").axes
+    titles = [ax.get_title() for ax in axs]
+    assert titles == ["identity", "own", "training accuracy (0 to 1)", "distance between identities"]
+    assert len({ax.lines[-1].get_color() for ax in axs}) == 1 and len(axs[2].lines) == 1
+    assert len(draw_histories({"no logits": [history(accuracy=np.nan)]}, "step").axes) == 1
+
+
+def test_every_plot_of_runs_knows_its_data_scale_and_runs(runs):
+    (run,) = row = runs["_full"]
+    heard = plots.live()
+    heard({"run": run.key, "label": "a", "epoch": 0, "epochs": 2, "collapsed": False, "own": 1.0})
+    scores = rk.evaluate(row, "all-single")
+    figures = [plots.loss_curves(row), plots.similarity_histograms(row), plots.ranked_matches(row, queries=1, top=1)]
+    figures += [
+        heard.figure(),
+        plots.cmc(scores),
+        plots.sweep(scores, "tau"),
+        plots.sweep_heatmap(scores, "tau", "beta"),
+    ]
+    for figure in figures:
+        found = provenance_of(figure)
+        assert (found.labels, found.scales, found.values("run")) == (["generated-sysu"], ["smoke"], [run.key])
+
+
+@pytest.mark.slow
+def test_figures_of_an_own_set_show_the_users_names(full, tmp_path):
+    drawn = full.data.train
+    columns = {"path": drawn.paths, "person": [f"$Ana from the yard {person:02}" for person in drawn.person]}
+    columns |= {"modality": np.where(drawn.infrared, "infrared", "visible")}
+    pd.DataFrame(columns | {"camera": np.where(drawn.infrared, "yard", "door")}).to_csv(tmp_path / "a.csv", index=False)
+    runs = rk.train(rk.presets.lpgat(rk.load_data(tmp_path / "a.csv", drawn.root), "smoke").vary(epochs=0))
+    sheet = texts(plots.ranked_matches(runs, queries=[1], top=3, grad_cam=True).axes[0].texts)
+    assert {"yard", "door"} <= set(sheet) and sum(text.startswith(r"\$Ana …ard ") for text in sheet) == 4
+    names = texts(plots.tsne(runs, each=2).axes[0].texts)
+    assert len(set(names)) == len(names) > 1 and all(name.startswith(r"\$Ana …ard ") for name in names)
+
+
+def test_many_wide_claims_leave_room_for_the_plot_and_its_gains():
+    claim = {"where": "CMInfoNet, Table II", "from": "a" * 35, "to": "b" * 35, "metric": "mAP", "seeds": 2}
+    claim |= {"printed_gain": 4.0, "gain": -3.0, "low": -1000.0, "high": 1000.0, "verdict": "cannot tell"}
+    subjects = [f"generated-{name} at smoke scale, trained on generated-market, 2 of 10 splits" for name in "abc"]
+    figure = plots.forest(pd.DataFrame(claim | {"verdict_on": subject} for subject in subjects))
+    figure.draw_without_rendering()
+    (ax,) = figure.axes
+    assert ax.bbox.width > 4 * figure.dpi and -15 < ax.get_xlim()[0] < -3 and 4 < ax.get_xlim()[1] < 15
+    assert [line.get_marker() for line in ax.lines[1:3]] == ["<", ">"]
 
 
 def test_an_unfinished_run_is_drawn_as_far_as_it_got_with_its_monitoring(full, outputs):
@@ -106,7 +161,7 @@ def test_a_match_sheet_marks_by_sign_and_line_as_well_as_colour():
     assert [text for text in texts(ax.texts) if text in "✓✗"] == ["✓", "✗"]
     assert [frame.get_linestyle() for frame in ax.patches[1:]] == ["-", "--"]
     assert len(ax.images) == 6
-    with pytest.raises(rk.ReidkitError, match="one entry per picture"):
+    with pytest.raises(rk.ReidkitError, match="one entry per image"):
         plots.match_sheet(pictures, [["q"]])
 
 
@@ -220,7 +275,7 @@ def test_tsne_shows_the_same_people_for_every_row(runs):
     left, right = (texts(ax.texts) for ax in figure.axes)
     assert left == right
     assert len(set(left)) == 3
-    assert figure.axes[0].get_xlabel() == "12 test images of 3 people; t-SNE seed 5"
+    assert figure.axes[0].get_xlabel() == "12 test images of 3 identities; t-SNE seed 5"
 
 
 def test_plots_draw_on_the_callers_axes_and_open_no_figure_of_their_own(scored, runs):

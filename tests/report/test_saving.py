@@ -2,6 +2,7 @@ import matplotlib.pyplot as plt
 import pandas as pd
 import pytest
 from matplotlib.figure import Figure
+from matplotlib.text import Text
 from PIL import Image
 
 import reidkit as rk
@@ -42,6 +43,15 @@ def test_a_journal_figure_is_a_column_wide_and_says_only_what_it_must(scored, tm
         assert image.width == 1020
         assert "Scale: " in image.info["Description"] and image.info["Description"].endswith("Runs: B-0-1")
     assert b"/MediaBox [ 0 0 244.8 " in pdf.read_bytes() and b"Runs: B-0-1" in pdf.read_bytes()
+
+
+def test_journal_legends_and_titles_have_labels_without_settings(scored, tmp_path, written):
+    scores = scored("Ours", [1, 2], {"gap_weight": 0.5}, {"gap_weight": 0.5, "tau": 1}, collapsed=True)
+    for figure in (plots.cmc(scores), plots.sweep(scores, "tau")):
+        rk.report.save_figure(figure, tmp_path / "short", style="journal")
+        full, short = (" ".join(text.get_text() for text in one.findobj(Text)) for one in (figure, written[-1]))
+        assert "gap_weight=0.5" in full and "gap_weight" not in short and "collapsed" in short
+    assert [text.get_text() for text in written[0].axes[0].get_legend().texts] == ["Ours"]
 
 
 def test_journal_panels_are_stacked_in_a_copy(scored, tmp_path, written):

@@ -48,7 +48,7 @@ def test_a_sweep_says_when_it_has_one_seed_or_a_collapsed_run(at):
     assert ticks(ax) == ["0.1", "1\ncollapsed"]
 
 
-@pytest.mark.parametrize("column", ["protocol", "scale", "data", "draw", "method"])
+@pytest.mark.parametrize("column", ["scale", "data", "draw"])
 def test_a_sweep_never_joins_unlike_points(at, column):
     with pytest.raises(rk.ReidkitError, match="'other'"):
         plots.sweep(pd.concat([at([1], beta=1), at([2], {column: "other"})]), "beta")
@@ -100,8 +100,51 @@ def test_a_heat_map_puts_each_mean_in_its_cell(at):
     ax = plots.sweep_heatmap(scores, "tau", "beta", metric="R1").axes[0]
     np.testing.assert_array_equal(ax.collections[0].get_array().filled(np.nan), [[30, 50], [15, np.nan]])
     assert [text.get_text() for text in ax.texts] == ["30.00", "50.00\ncollapsed", "15.00\n± 7.07"]
-    with pytest.raises(rk.ReidkitError, match="sweep_heatmap"):
-        plots.sweep(pd.concat([scores, at([60], tau=0.5)]), "tau")
+
+
+def test_the_numbers_of_a_large_heat_map_stay_in_their_cells_at_any_size(at):
+    figure = plots.sweep_heatmap(
+        pd.concat(at([tau + 10.5, 20.0 + beta], tau=tau, beta=beta) for tau in range(7) for beta in range(7)),
+        "tau",
+        "beta",
+    )
+    for size in [(8, 4.7), (3.4, 2.8)]:
+        figure.set_size_inches(size)
+        figure.draw_without_rendering()
+        boxes = [text.get_window_extent() for text in figure.axes[0].texts]
+        assert [box.count_overlaps(boxes) for box in boxes] == [1] * 49
+
+
+def lines_by_name(ax):
+    return {name: line.get_xydata().tolist() for line, name in zip(*ax.get_legend_handles_labels(), strict=True)}
+
+
+@pytest.mark.parametrize(("column", "usual"), [("protocol", "all-single"), ("method", "lpgat")])
+def test_each_protocol_and_method_has_its_own_line(at, scored, column, usual):
+    def row(score, beta, **columns):
+        return at([score], columns, beta=beta)
+
+    other = {column: "other"}
+    scores = pd.concat([row(10, 1), row(20, 3), row(30, 1, **other), row(40, 3, **other)])
+    (ax,) = plots.sweep(scores, "beta", metrics="mAP").axes
+    assert lines_by_name(ax) == {f"{usual}: mAP": [[1, 5], [3, 10]], "other: mAP": [[1, 15], [3, 20]]}
+    assert len(plots.sweep_heatmap(scores, "beta", "tau").axes) == 4  # two maps, each with its colour bar
+
+
+def test_each_variant_has_its_own_line_named_by_its_label_or_its_changes(at):
+    scores = pd.concat(at([10 * beta + tau], tau=tau, beta=beta) for beta in (1, 2) for tau in (1, 3))
+    expected = [[[1, 11], [3, 13]], [[1, 21], [3, 23]]]
+    by_changes = lines_by_name(plots.sweep(scores, "tau", metrics="R1").axes[0])
+    assert by_changes == dict(zip(["beta=1: Rank-1", "beta=2: Rank-1"], expected, strict=True))
+    named = scores.assign(label=["Base, tau = 1", "Base, tau = 3", "Ours, tau = 1", "Ours, tau = 3"])
+    by_label = lines_by_name(plots.sweep(named, "tau", metrics="R1").axes[0])
+    assert by_label == dict(zip(["Base: Rank-1", "Ours: Rank-1"], expected, strict=True))
+
+
+@pytest.mark.parametrize("metrics", ["map", []])
+def test_a_wrong_metric_is_explained(at, metrics):
+    with pytest.raises(rk.ReidkitError, match="mAP"):
+        plots.sweep(at([1]), "beta", metrics=metrics)
 
 
 def test_sweep_rows_set_the_values_that_their_labels_name(lpgat, cminfonet):
@@ -117,6 +160,11 @@ def test_sweep_rows_set_the_values_that_their_labels_name(lpgat, cminfonet):
         "main = single, saliency = False": {"saliency": False, "main": "single"},
     }
     assert list(rk.report.sweep_rows(lpgat, ["tau", "beta"], [[0.1], [1.0]])) == ["tau = 0.1, beta = 1"]
+    rows = rk.report.sweep_rows({"A": lpgat, "B": cminfonet}, "rate", [0.5])
+    assert {label: row.method for label, row in rows.items()} == {
+        "A, rate = 0.5": "lpgat",
+        "B, rate = 0.5": "cminfonet",
+    }
 
 
 @pytest.mark.parametrize("sweep", [("tau", []), ("tau", 0.1), ("backbone", "tiny"), (["tau", "beta"], [1, 2]), ({},)])

@@ -1,7 +1,11 @@
-"""One look for every figure: Okabe and Ito's colour-blind-safe colours, never the only thing that tells marks apart."""
+"""One look for every figure.
+
+The colours are Okabe and Ito's, which colour-blind readers can tell apart. Marks also differ in shape or dashes.
+"""
 
 from collections.abc import Sequence
 from io import BytesIO
+from math import ceil
 from typing import Any, cast
 
 import numpy as np
@@ -13,9 +17,12 @@ from reidkit.errors import ReidkitError
 PALETTE = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 MARKERS = ("o", "s", "^", "D", "v", "P")
 DASHES = ("-", "--", "-.", ":")
-VISIBLE, INFRARED = "#0072B2", "#E69F00"
-RIGHT, WRONG = "#009E73", "#D55E00"
-INK, MUTED = "#222222", "#666666"
+VISIBLE = "#0072B2"
+INFRARED = "#E69F00"
+RIGHT = "#009E73"
+WRONG = "#D55E00"
+INK = "#222222"
+MUTED = "#666666"
 HEAT = "magma"
 
 Panels = Axes | Sequence[Axes] | np.ndarray | None
@@ -39,38 +46,50 @@ _ON_TOP_OF_SEABORN: dict[str, Any] = {
 
 
 def use_style() -> None:
-    """Give every later matplotlib figure the kit's seaborn theme."""
+    """Gives every later matplotlib figure reidkit's seaborn theme. `rk.Notebook` calls this for you."""
     import seaborn as sns  # slow to import, and tables do without it
 
     sns.set_theme("paper", "whitegrid", PALETTE, "DejaVu Sans", font_scale=1.05, rc=_ON_TOP_OF_SEABORN)
 
 
 def plain(text: object) -> str:
-    """Text that matplotlib draws as it stands, not as mathematics."""
+    """Escapes text, so that matplotlib draws it as it stands and not as mathematics."""
     return str(text).replace("$", r"\$")
 
 
+def shortened(name: str) -> str:
+    """Cuts the middle out of a name of more than 12 characters. Names often differ only at one end."""
+    return name if len(name) <= 12 else f"{name[:5]}…{name[-6:]}"
+
+
+def with_journal_text(ax: Axes, text: str, for_journal: str) -> str:
+    """Returns `text`, escaped, and records the shorter words that replace it in the figure's copy for a journal."""
+    vars(ax.figure.figure).setdefault("journal_texts", {})[plain(text)] = plain(for_journal)
+    return plain(text)
+
+
 def line_style(number: int) -> dict[str, Any]:
-    """Colour and dashes of the `number`-th series."""
+    """Returns the colour and dashes of a figure's line, counting from 0."""
     return {"color": PALETTE[number % len(PALETTE)], "linestyle": DASHES[number % len(DASHES)]}
 
 
 class Picture(Figure):
-    """A figure that pyplot does not track: it opens no window, and a notebook shows it once, when asked to."""
+    """A figure that pyplot does not track. It opens no window, and a notebook shows it only when asked to."""
 
-    equal_panels = 0  # how many `panels` made; if it has no other axes, they may be laid out again in fewer columns
+    equal_panels = 0  # the number of axes that `panels` made, which a journal's copy may put in fewer columns
 
     def _repr_png_(self) -> bytes:
+        """Renders the figure for a notebook."""
         buffer = BytesIO()
         self.savefig(buffer, format="png", bbox_inches="tight")
         return buffer.getvalue()
 
 
 def panels(axes: Panels, count: int, size: tuple[float, float], columns: int = 3) -> tuple[Figure, list[Axes]]:
-    """`count` axes and their figure: the caller's, or new ones of `size` inches each, `columns` to a row."""
+    """Returns a figure and `count` axes: the caller's, or else new ones of `size` inches, `columns` in a row."""
     if axes is None:
         columns = min(columns, count)
-        rows = -(-count // columns)
+        rows = ceil(count / columns)
         figure = Picture(figsize=(size[0] * columns, size[1] * rows), layout="constrained")
         figure.equal_panels = count
         return figure, [figure.add_subplot(rows, columns, number + 1) for number in range(count)]

@@ -1,4 +1,4 @@
-"""Pictures of the embedding space: how similar pairs are, and where people lie."""
+"""Plots of the test features: how similar pairs of images are, and where the identities lie."""
 
 import numpy as np
 import seaborn as sns
@@ -10,35 +10,43 @@ from matplotlib.patheffects import withStroke
 from reidkit.errors import ReidkitError
 from reidkit.metrics import cosine_chunks, unit_rows
 from reidkit.workbench.data import Dataset, Images
-from reidkit.workbench.report.plots.runs import by_label, embedded_test_set, source_of
-from reidkit.workbench.report.saving import credit
-from reidkit.workbench.report.style import MUTED, PALETTE, RIGHT, WRONG, Panels, panels, plain
+from reidkit.workbench.report.plots.runs import by_label, embedded_test_set
+from reidkit.workbench.report.provenance import attach
+from reidkit.workbench.report.style import MUTED, PALETTE, RIGHT, WRONG, Panels, panels, plain, shortened
 from reidkit.workbench.runs.evaluation import Runs
 
+# A test set has millions of pairs, so their similarities are counted in narrow bins and never stored.
 _EDGES = np.linspace(-1, 1, 2001)
 _CENTRES = (_EDGES[1:] + _EDGES[:-1]) / 2
 
 
-def pair_counts(features: np.ndarray, images: Images) -> np.ndarray:
-    """Histograms (2, bins) of cosine similarity: pairs of one person, then pairs of two people.
+def _has_two_modalities(images: Images) -> bool:
+    """Tells whether there are both visible and infrared images."""
+    return len(np.unique(images.infrared)) == 2
 
-    Every visible-infrared pair counts once; in a set with one modality, every pair from two cameras does.
+
+def pair_counts(features: np.ndarray, images: Images) -> np.ndarray:
+    """Counts the cosine similarities of unit features in histograms (2, bins): same identity, then different ones.
+
+    Every visible-infrared pair counts once. In a set with one modality, every pair from two cameras does.
     """
-    side = images.infrared.astype(int) if _two_modalities(images) else images.camera
+    side = images.infrared.astype(int) if _has_two_modalities(images) else images.camera
     counts = np.zeros((2, len(_CENTRES)), dtype=np.int64)
     for rows, similarity in cosine_chunks(features, features):
-        across, same = side[rows, None] < side, images.person[rows, None] == images.person
+        across = side[rows, None] < side
+        same = images.person[rows, None] == images.person
         for kind, pairs in enumerate((across & same, across & ~same)):
             counts[kind] += np.histogram(similarity[pairs].clip(-1, 1), len(_CENTRES), (-1, 1))[0]
     if not counts.any(axis=1).all():
         raise ReidkitError(
-            "Expected test pairs of one person and of two people across cameras, but one kind is absent."
+            "Expected test pairs across cameras, both of one identity and of two, but one kind is absent. "
+            "Check the test set's identities and cameras."
         )
     return counts
 
 
 def d_prime(counts: np.ndarray) -> float:
-    """d′ of `pair_counts`: the gap between the two means, over the root of their mean variance."""
+    """Computes d′ from `pair_counts`: the gap between the two means, over the root of their mean variance."""
     shares = counts / counts.sum(axis=1, keepdims=True)
     means = shares @ _CENTRES
     variance = (shares * (_CENTRES - means[:, None]) ** 2).sum(axis=1).mean()
@@ -46,29 +54,41 @@ def d_prime(counts: np.ndarray) -> float:
 
 
 def similarity_histograms(runs: Runs, axes: Panels = None, *, data: Dataset | None = None) -> Figure:
-    """A panel per label: the similarity of test pairs, pooled over its runs. Each histogram has area 1."""
+    """Draws the cosine similarities of test pairs, with one histogram for matching pairs and one for the others.
+
+    Args:
+        runs: What `rk.train` returns, or any runs or their keys. Each label gets a panel, which pools its runs.
+        axes: One axes for each label. By default a new figure is made.
+        data: The set whose test images are used. By default it is each run's own.
+
+    Returns:
+        The figure. Each histogram has an area of 1, and d′ is the gap between their means in standard deviations.
+    """
     rows = by_label(runs)
     figure, axs = panels(axes, len(rows), (3.7, 3.2))
-    counts: list[list[np.ndarray]] = []
-    kinds = []
-    for row in rows.values():
-        counts.append([])
+    pooled = []
+    for ax, (label, row) in zip(axs, rows.items(), strict=True):
+        counts = []
         for run in row:
-            shown, features = embedded_test_set(run, data)
-            counts[-1].append(pair_counts(unit_rows(features, np.arange(len(features))), shown.test))
-            credit(figure, [source_of(run, shown)])
-        kinds.append("visible–infrared" if _two_modalities(shown.test) else "cross-camera")
-    used = np.flatnonzero(sum(np.sum(row, axis=(0, 1)) for row in counts))
-    edges = _EDGES[[*range(used[0], used[-1] + 1, max(1, (used[-1] - used[0]) // 50)), used[-1] + 1]].tolist()
-    for ax, label, per_run, kind in zip(axs, rows, counts, kinds, strict=True):
-        same, different = np.sum(per_run, axis=0)
+            dataset, features = embedded_test_set(run, data)
+            counts.append(pair_counts(unit_rows(features, np.arange(len(features))), dataset.test))
+            attach(figure, run, dataset)
+        pooled.append(np.sum(counts, axis=0))
+        gaps = [d_prime(one) for one in counts]
+        title = f"{plain(label)}\nd′ = {np.mean(gaps):.2f}"
+        if len(gaps) > 1:
+            title += f" ± {np.std(gaps, ddof=1):.2f} over {len(gaps)} runs"
+        kind = "visible–infrared" if _has_two_modalities(dataset.test) else "cross-camera"
+        ax.set(title=title.strip(), xlabel=f"Cosine similarity of {kind} pairs", ylabel="Density")
+
+    # All the panels share about 50 bars, which cover the similarities that occur.
+    first, last = np.flatnonzero(np.sum(pooled, axis=(0, 1)))[[0, -1]]
+    step = max(1, (last - first) // 50)
+    edges = [*_EDGES[first : last + 1 : step], _EDGES[last + 1]]
+    for ax, (same, different) in zip(axs, pooled, strict=True):
         common = {"x": _CENTRES, "bins": edges, "stat": "density", "element": "step", "ax": ax}
         sns.histplot(weights=different, color=WRONG, alpha=0.1, hatch="////", label="two people", **common)
         sns.histplot(weights=same, color=RIGHT, alpha=0.6, label="one person", **common)
-        gaps = [d_prime(one) for one in per_run]
-        spread = f" ± {np.std(gaps, ddof=1):.2f} over {len(gaps)} runs" if len(gaps) > 1 else ""
-        ax.set_title(f"{plain(label)}\nd′ = {np.mean(gaps):.2f}{spread}".strip())
-        ax.set(xlabel=f"Cosine similarity of {kind} pairs", ylabel="Density")
     top = 1.25 * max(ax.get_ylim()[1] for ax in axs)
     for ax in axs:
         ax.set_ylim(0, top)
@@ -77,57 +97,72 @@ def similarity_histograms(runs: Runs, axes: Panels = None, *, data: Dataset | No
 
 
 def sample_people(images: Images, people: int, each: int, seed: int) -> np.ndarray:
-    """Rows of `people` random people, with at most `each` images of each in each modality."""
+    """Returns the rows of `people` random identities, with at most `each` images of each in each modality."""
     random = np.random.default_rng(seed)
-    chosen = np.sort(random.permutation(np.unique(images.person))[:people])
-    groups = [(images.person == person) & (images.infrared == infrared) for person in chosen for infrared in (0, 1)]
-    return np.concatenate([random.permutation(np.flatnonzero(group))[:each] for group in groups])
+    rows = []
+    for person in np.sort(random.permutation(images.people)[:people]):
+        for infrared in (False, True):
+            group = np.flatnonzero((images.person == person) & (images.infrared == infrared))
+            rows.append(random.permutation(group)[:each])
+    return np.concatenate(rows)
 
 
 def tsne(
     runs: Runs, *, people: int = 20, each: int = 10, seed: int = 0, data: Dataset | None = None, axes: Panels = None
 ) -> Figure:
-    """t-SNE of the same images of `people` random test people: a column per label and a row per seed."""
+    """Draws a t-SNE map of the same random test images for every run.
+
+    Args:
+        runs: What `rk.train` returns, or any runs or their keys. Each label gets a column, and each seed a row.
+        people: The number of identities to show.
+        each: The largest number of images of one identity in one modality.
+        seed: The seed that chooses the images and starts t-SNE.
+        data: The set whose test images are used. By default it is each run's own.
+        axes: One axes for each run. By default a new figure is made.
+
+    Returns:
+        The figure.
+    """
     from sklearn.manifold import TSNE  # slow to import
 
     if people < 2 or each < 1:
-        raise ReidkitError(f"t-SNE needs at least 2 people and 1 image of each, but got {people} and {each}.")
+        raise ReidkitError(f"t-SNE needs at least 2 identities and 1 image of each, but got {people} and {each}.")
     rows = by_label(runs)
-    cells = sorted(((label, run) for label, row in rows.items() for run in row), key=lambda cell: cell[1].seed)
+    cells = [(label, run) for label, row in rows.items() for run in row]
+    cells.sort(key=lambda cell: cell[1].seed)
     figure, axs = panels(axes, len(cells), (4.8, 4.6), columns=len(rows))
     for ax, (label, run) in zip(axs, cells, strict=True):
-        shown, features = embedded_test_set(run, data)
-        chosen = sample_people(shown.test, people, each, seed)
-        images = shown.test[chosen]
+        dataset, features = embedded_test_set(run, data)
+        chosen = sample_people(dataset.test, people, each, seed)
+        images = dataset.test[chosen]
         projection = TSNE(perplexity=min(30, (len(chosen) - 1) / 3), metric="cosine", init="random", random_state=seed)
         _scatter(ax, projection.fit_transform(features[chosen]), images)
-        split = f", split {shown.split}" if len(shown.splits) > 1 else ""
+        split = f", split {dataset.split}" if len(dataset.splits) > 1 else ""
         ax.set_title(plain(f"{label} (seed {run.seed}{split})".strip()))
-        ax.set_xlabel(f"{len(images)} test images of {len(images.people)} people; t-SNE seed {seed}", color=MUTED)
-        credit(figure, [source_of(run, shown)])
+        ax.set_xlabel(f"{len(images)} test images of {len(images.people)} identities; t-SNE seed {seed}", color=MUTED)
+        attach(figure, run, dataset)
     keys = [
-        Line2D([], [], marker=m, color=MUTED, markerfacecolor=f, linestyle="") for m, f in (("o", MUTED), ("^", "none"))
+        Line2D([], [], marker="o", color=MUTED, linestyle="", label="visible"),
+        Line2D([], [], marker="^", color=MUTED, linestyle="", label="infrared", markerfacecolor="none"),
     ]
-    axs[-1].legend(keys, ["visible", "infrared"], loc="upper right", bbox_to_anchor=(1, -0.06), ncols=2)
+    axs[-1].legend(handles=keys, loc="upper right", bbox_to_anchor=(1, -0.06), ncols=2)
     return figure
 
 
 def _scatter(ax: Axes, points: np.ndarray, images: Images) -> None:
-    """Colours repeat, so each person's number is written on the most central of their points."""
-    (x, y), halo = points.T, [withStroke(linewidth=2.5, foreground="white")]
-    for number, person in enumerate(np.unique(images.person)):
-        colour, mine = PALETTE[number % len(PALETTE)], images.person == person
-        own = points[mine]
-        centre = own[np.linalg.norm(own[:, None] - own, axis=2).sum(axis=1).argmin()]
+    """Draws points (N, 2) by identity. Colours repeat, so each identity's name is written on its most central point."""
+    halo = [withStroke(linewidth=2.5, foreground="white")]
+    for number, person in enumerate(images.people):
+        colour = PALETTE[number % len(PALETTE)]
+        own = points[images.person == person]
+        infrared = images.infrared[images.person == person]
+        distances = np.linalg.norm(own[:, None] - own, axis=2)
+        centre = own[distances.sum(axis=1).argmin()]
         for point in own:
             ax.plot(*zip(centre, point, strict=True), color=colour, linewidth=0.4, alpha=0.3, zorder=1)
-        visible, infrared = mine & ~images.infrared, mine & images.infrared
-        ax.scatter(x[visible], y[visible], s=16, color=colour, linewidths=0)
-        ax.scatter(x[infrared], y[infrared], s=20, marker="^", facecolors="none", edgecolors=colour)
-        ax.annotate(str(person), tuple(centre), fontsize=8, fontweight="bold", path_effects=halo)
+        ax.scatter(*own[~infrared].T, s=16, color=colour, linewidths=0)
+        ax.scatter(*own[infrared].T, s=20, marker="^", facecolors="none", edgecolors=colour)
+        name = plain(shortened(images.person_name(person)))
+        ax.annotate(name, tuple(centre), fontsize=8, fontweight="bold", path_effects=halo)
     ax.set(xticks=[], yticks=[])
     ax.spines[:].set(visible=True, color="#CCCCCC")
-
-
-def _two_modalities(images: Images) -> bool:
-    return bool(images.infrared.any() and not images.infrared.all())

@@ -1,6 +1,7 @@
 """Queries beside their best matches, by one model or by several."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 from numbers import Integral
 from pathlib import Path
@@ -13,12 +14,13 @@ from matplotlib.figure import Figure
 from torch import nn
 
 from reidkit.errors import ReidkitError
+from reidkit.metrics import cosine_chunks, unit_rows
 from reidkit.workbench.data import Dataset, pixels
 from reidkit.workbench.report.plots.grad_cam import grad_cam as grad_cam_maps
-from reidkit.workbench.report.plots.runs import by_name, embedded_test_set, source_of
+from reidkit.workbench.report.plots.runs import by_name, embedded_test_set
 from reidkit.workbench.report.plots.sheet import match_sheet, sheet_inches
-from reidkit.workbench.report.saving import credit
-from reidkit.workbench.report.style import Panels, panels, plain
+from reidkit.workbench.report.provenance import attach
+from reidkit.workbench.report.style import Panels, panels, plain, shortened
 from reidkit.workbench.runs import Run
 from reidkit.workbench.runs.evaluation import Runs
 from reidkit.workbench.runs.rebuilding import load_network
@@ -29,54 +31,97 @@ THUMBNAIL = (128, 64)
 
 
 class Retrieval:
-    """One run's searches of a test set."""
+    """One run's searches of a test set. Queries are numbered from 1, and search the protocol's first gallery."""
 
     def __init__(self, name: str, run: Run, data: Dataset | None) -> None:
-        self.name, self.run = name, run
+        """Embeds the test images of `data`, or else of the run's own set."""
+        self.name = name
+        self.run = run
         self.data, self.features = embedded_test_set(run, data)
 
     @cached_property
     def network(self) -> nn.Module:
+        """The run's network, which only Grad-CAM needs."""
         return load_network(self.run)
 
+    def wrong_queries(self, trials: Protocol) -> list[int]:
+        """Returns the queries whose first match is wrong, starting with the one whose first true match comes latest."""
+        person = self.data.test.person
+        gallery = trials.galleries[0]
+        features = self.features
+        if self.run.testing.rank_by == "cosine":
+            features = unit_rows(features, np.arange(len(features)))
+        mistakes = np.zeros(len(trials.queries), int)  # the wrong images ahead of each query's first true match
+        for chunk, similarity in cosine_chunks(features[trials.queries], features[gallery]):
+            queries = trials.queries[chunk]
+            kept = ~trials.removed(queries, gallery)
+            true = kept & (person[queries, None] == person[gallery])
+            best = similarity.max(axis=1, keepdims=True, where=true, initial=-np.inf)
+            ahead = kept & ~true & (similarity >= best)  # a tie counts against the query, as it does in the scores
+            mistakes[chunk] = np.where(true.any(axis=1), ahead.sum(axis=1), 0)
+        worst_first = np.argsort(-mistakes, kind="stable")[: np.count_nonzero(mistakes)]
+        return (worst_first + 1).tolist()
+
     def draw(self, ax: Axes, trials: Protocol, queries: Sequence[int], top: int, grad_cam: bool) -> Figure:
-        """A row for each query number (from 1), and under it a row of maps if they are asked for."""
-        test, rank_by = self.data.test, self.run.testing.rank_by
-        rows: list[tuple[Any, ...]] = []  # pictures, captions, ticks and maps
-        numbers = f"{'query' if len(queries) == 1 else 'queries'} {', '.join(map(str, queries))}"
-        heading = [f"{self.name} on {self.data.label}, {trials.name}", numbers]
+        """Draws a row of matches for each query, and under it a row of Grad-CAM maps if they are asked for."""
+        test = self.data.test
+        testing = self.run.testing
+        rows: list[tuple[Any, ...]] = []  # the images, captions, ticks and maps of each row of the sheet
         for query in queries:
             if not isinstance(query, Integral) or not 1 <= query <= len(trials.queries):
                 raise ReidkitError(f"{trials.name} has queries 1 to {len(trials.queries):,}, and no query {query!r}.")
             row = trials.queries[query - 1]
-            ranked, values = scoring.ranked_matches(self.features, test, trials, row, top=len(test), rank_by=rank_by)
-            right, shown = test.person[ranked] == test.person[row], test[[row, *ranked[:top]]]
-            notes = ["infrared" if shown.infrared[0] else "visible", *(f"{value:.3f}" for value in values[:top])]
-            captions = [f"no. {person}\n{note}" for person, note in zip(shown.person, notes, strict=True)]
-            pictures = pixels(shown, THUMBNAIL)
-            blank: list[Any] = [None] * len(shown)
-            rows.append((pictures, captions, [None, *right[:top].tolist()], blank))
-            if grad_cam and (maps := self.maps(row, ranked[:top])) is not None:
-                grey = pictures.mean(axis=3, keepdims=True).repeat(3, axis=3).astype(np.uint8)
-                rows.append((grey, [f"camera {camera}" for camera in shown.camera], blank, list(maps)))
-            if len(queries) == 1:
-                first = f"the first true match is image {right.argmax() + 1} of {len(ranked):,}" if right.any() else ""
-                heading += [first or "it has no true match, so is not scored"]
-        heading += ["by dot product"] * (rank_by == "dot") + ["before re-ranking"] * self.run.testing.rerank
+            ranked, similarities = scoring.ranked_matches(
+                self.features, test, trials, row, top=len(test), rank_by=testing.rank_by
+            )
+            right = test.person[ranked] == test.person[row]
+            shown = test[[row, *ranked[:top]]]
+            notes = ["infrared" if test.infrared[row] else "visible"]
+            notes += [f"{similarity:.3f}" for similarity in similarities[:top]]
+            names = [_caption("no.", test.person_name(person)) for person in shown.person]
+            captions = [f"{name}\n{note}" for name, note in zip(names, notes, strict=True)]
+            images = pixels(shown, THUMBNAIL)
+            blank = [None] * len(shown)
+            rows.append((images, captions, [None, *right[:top].tolist()], blank))
+            maps = self.maps(row, ranked[:top]) if grad_cam else None
+            if maps is not None:
+                grey = images.mean(axis=3, keepdims=True).repeat(3, axis=3).astype(np.uint8)
+                cameras = [_caption("camera", test.camera_name(camera)) for camera in shown.camera]
+                rows.append((grey, cameras, blank, maps))
+
+        title = [f"{self.name} on {self.data.label}, {trials.name}"]
+        if len(queries) > 1:
+            title.append(f"queries {', '.join(map(str, queries))}")
+        elif right.any():
+            title.append(f"query {query}; the first true match is image {right.argmax() + 1} of {len(ranked):,}")
+        else:
+            title.append(f"query {query}; it has no true match, so is not scored")
+        if testing.rank_by == "dot":
+            title.append("by dot product")
+        if testing.rerank:
+            title.append("before re-ranking")
         if grad_cam:
-            heading += ["with Grad-CAM" if len(rows) > len(queries) else 'no Grad-CAM, for want of a map named "last"']
+            title.append("with Grad-CAM" if len(rows) > len(queries) else 'no Grad-CAM: no map is named "last"')
         sheet, words, ticks, heat = zip(*rows, strict=True)
         figure = match_sheet(sheet, words, ticks, heat, ax)
-        ax.set_title(plain(fill("; ".join(heading), 12 * (top + 1))), fontsize=9)
-        return credit(figure, [source_of(self.run, self.data)])
+        ax.set_title(plain(fill("; ".join(title), 12 * (top + 1))), fontsize=9)
+        return attach(figure, self.run, self.data)
 
     def maps(self, query: int, matches: np.ndarray) -> np.ndarray | None:
-        """Grad-CAM of the query's similarity to its first match, and of each match's to the query."""
+        """Computes Grad-CAM of the query's similarity to its first match, and of each match's to the query."""
         if not len(matches):
             return None
-        shown, targets = self.data.test[[query, *matches]], self.features[[matches[0], *[query] * len(matches)]]
-        pictures = pixels(shown, self.run.image_size)
-        return grad_cam_maps(self.network, pictures, shown.infrared, targets, self.run.testing.rank_by)
+        shown = self.data.test[[query, *matches]]
+        if self.run.record["simulated_infrared"]:  # such a run reads only the red channel of any infrared image
+            shown = replace(shown, simulated=True)
+        targets = self.features[[matches[0]] + [query] * len(matches)]
+        images = pixels(shown, self.run.image_size)
+        return grad_cam_maps(self.network, images, shown.infrared, targets, self.run.testing.rank_by)
+
+
+def _caption(word: str, name: str) -> str:
+    """Writes an identity or a camera: its number after `word`, or the user's own name for it."""
+    return f"{word} {name}" if name.isdigit() and len(name) < 6 else shortened(name)
 
 
 def ranked_matches(
@@ -91,18 +136,37 @@ def ranked_matches(
     permutations: str | Path | None = None,
     ax: Panels = None,
 ) -> Figure:
-    """Queries and their `top` nearest images in the first gallery: 10 for one run, and 5 for several, side by side.
+    """Draws queries beside their nearest images in the protocol's first gallery.
 
-    `queries` lists their numbers, from 1, or says how many to pick, evenly spaced and without regard to the outcome.
-    The order is the run's own, after the protocol's removals. The protocol defaults to the set's first.
+    The order is the one that is scored, after the protocol has removed its images, but before any re-ranking.
+
+    Args:
+        run: One run, or several to show side by side, such as `rk.train` returns.
+        protocol: The protocol's name. By default it is the data set's first.
+        queries: The queries' numbers, counted from 1. A single number says how many queries to pick, evenly spaced
+            and whatever their outcome.
+        top: The number of matches to show. By default it is 10 for one run, and 5 for several.
+        grad_cam: Whether to add maps of the parts of each image that raise its similarity.
+        data: The set whose test images are used. By default it is the run's own.
+        draw: How SYSU-MM01's galleries are sampled: "community" or "official".
+        permutations: The path of rand_perm_cam.mat, which the official galleries need.
+        ax: One axes for each run. By default a new figure is made.
+
+    Returns:
+        The figure.
+
+    Example:
+        runs = rk.train({"LPGAT": rk.presets.lpgat(rk.load_data("sysu", scale="smoke"), "smoke")})
+        figure = rk.report.plots.ranked_matches(runs, queries=[3, 7], top=5)
     """
     models = [Retrieval(name, one, data) for name, one in by_name(run).items()]
-    shown = models[0].data
-    if not all(np.array_equal(model.data.test.paths, shown.test.paths) for model in models):
+    dataset = models[0].data
+    if not all(np.array_equal(model.data.test.paths, dataset.test.paths) for model in models):
         raise ReidkitError("These runs have different test images. Pass runs of one split, or one test set as data=.")
-    trials = trials_of(shown, protocol or shown.protocols[0], draw, permutations or None)
-    numbers = list(queries) if isinstance(queries, Sequence | np.ndarray) else _spaced(trials, queries)
-    top = (10 if len(models) == 1 else 5) if top is None else top
+    trials = trials_of(dataset, protocol or dataset.protocols[0], draw, permutations or None)
+    numbers = list(queries) if isinstance(queries, Sequence | np.ndarray) else _evenly_spaced(trials, queries)
+    if top is None:
+        top = 10 if len(models) == 1 else 5
     if not numbers or not isinstance(top, Integral) or top < 1:
         raise ReidkitError(f"Expected at least one query and one match, but got queries={queries!r} and top={top!r}.")
     top = min(top, len(trials.galleries[0]))
@@ -113,13 +177,14 @@ def ranked_matches(
     return figure
 
 
-def _spaced(trials: Protocol, count: int) -> list[int]:
-    """The numbers of `count` evenly spaced queries, among those that have a true match."""
-    gallery, person = trials.galleries[0], trials.images.person
-    answerable = [
-        number
-        for number, query in enumerate(trials.queries, start=1)
-        if not trials.removed(np.array([query]), gallery[person[gallery] == person[query]]).all()
-    ]
+def _evenly_spaced(trials: Protocol, count: int) -> list[int]:
+    """Picks the numbers of `count` evenly spaced queries, among those that have a true match."""
+    gallery = trials.galleries[0]
+    person = trials.images.person
+    answerable = []
+    for number, query in enumerate(trials.queries, start=1):
+        matches = gallery[person[gallery] == person[query]]
+        if not trials.removed(np.array([query]), matches).all():
+            answerable.append(number)
     count = min(count, len(answerable)) if isinstance(count, Integral) else 0
     return [answerable[(2 * row + 1) * len(answerable) // (2 * count)] for row in range(count)]

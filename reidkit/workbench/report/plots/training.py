@@ -1,4 +1,4 @@
-"""Losses and health during training: from stored runs, or live in a notebook."""
+"""Curves of training: from stored runs, or live in a notebook."""
 
 import time
 from collections.abc import Mapping, Sequence
@@ -14,17 +14,19 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
 from reidkit.errors import ReidkitError
-from reidkit.workbench.report.plots.runs import by_label, source_of
-from reidkit.workbench.report.saving import credit
+from reidkit.workbench.report.plots.runs import by_label
+from reidkit.workbench.report.provenance import attach
 from reidkit.workbench.report.style import Panels, line_style, panels, plain
 from reidkit.workbench.runs import Run
 from reidkit.workbench.runs.evaluation import Runs
+from reidkit.workbench.runs.store import stored_runs
 
-Histories = Mapping[str, Sequence[pd.DataFrame]]  # for each label, a frame for each run
+Histories = Mapping[str, Sequence[pd.DataFrame]]  # for each label, the history of each run
 
-_TITLES = {
-    "spread": "distance between people",
-    "separation": "between people ÷ within one",
+_NOT_LOSSES = {  # the titles of the curves that follow the losses, in this order
+    "accuracy": "training accuracy (0 to 1)",
+    "spread": "distance between identities",
+    "separation": "between identities ÷ within one",
     "monitor_R1": "rank-1: monitoring only,\nselects nothing",
     "monitor_mAP": "mAP: monitoring only,\nselects nothing",
 }
@@ -33,22 +35,36 @@ _POINTS = 50  # a longer history is averaged down to this many
 
 
 def loss_curves(runs: Runs, axes: Panels = None) -> Figure:
-    """A panel per loss term, before weighting, two for the features' spread, and two for any monitoring.
+    """Draws the training curves of runs, with one line for each run.
 
-    A line is a run. Unfinished runs are drawn as far as they have got.
+    Each loss gets a panel, and is shown before weighting. Further panels show the training accuracy, the mean feature
+    distance between identities, its ratio to the distance within one identity, and any monitoring scores.
+
+    Args:
+        runs: What `rk.train` returns, or any runs or their keys. An unfinished run is drawn as far as it has got.
+        axes: One axes for each panel. By default a new figure is made.
+
+    Returns:
+        The figure.
+
+    Example:
+        runs = rk.train({"LPGAT": rk.presets.lpgat(rk.load_data("sysu", scale="smoke"), "smoke")})
+        figure = rk.report.plots.loss_curves(runs)
     """
     rows = by_label(runs)
-    histories = {
-        label + " (unfinished)" * any(run.state != "done" for run in row): [history_of(run) for run in row]
-        for label, row in rows.items()
-    }
+    histories = {}
+    for label, row in rows.items():
+        if any(run.state != "done" for run in row):
+            label += " (unfinished)"
+        histories[label] = [history_of(run) for run in row]
     figure = draw_histories(histories, "step", axes, legend=len(rows) > 1 or histories.keys() != rows.keys())
-    return credit(figure, (source_of(run) for row in rows.values() for run in row))
+    return attach(figure, rows)
 
 
 def history_of(run: Run) -> pd.DataFrame:
-    """A row a step, with any monitoring scores at the last step of their epoch."""
-    if (history := run.history).empty:
+    """Returns a row for each step, with any monitoring scores at the last step of their epoch."""
+    history = run.history
+    if history.empty:
         return history
     monitored = run.epochs.set_index("epoch").filter(["monitor_R1", "monitor_mAP"])
     ends = history["epoch"].drop_duplicates(keep="last")
@@ -56,22 +72,30 @@ def history_of(run: Run) -> pd.DataFrame:
 
 
 def curves_in(histories: Histories) -> list[str]:
-    filled = (history.dropna(axis=1, how="all") for row in histories.values() for history in row)
-    names = dict.fromkeys(name for history in filled for name in history if name not in _NOT_CURVES)
-    return sorted(names, key=lambda name: name in _TITLES)
+    """Returns the columns that hold a curve in any of the histories, with the losses first."""
+    names: list[str] = []
+    for row in histories.values():
+        for history in row:
+            names += [name for name in history.dropna(axis=1, how="all").columns if name not in (*names, *_NOT_CURVES)]
+    losses = [name for name in names if name not in _NOT_LOSSES]
+    return losses + [name for name in _NOT_LOSSES if name in names]
 
 
 def draw_histories(histories: Histories, along: str, axes: Panels = None, legend: bool = False) -> Figure:
-    if not (curves := curves_in(histories)):
+    """Draws a panel for each curve against the column `along`. A label has the same colour in every panel."""
+    curves = curves_in(histories)
+    if not curves:
         raise ReidkitError("There is nothing to plot, since no epoch has finished yet.")
     figure, axs = panels(axes, len(curves), (3.1, 2.4), columns=4 if len(curves) in (4, 7, 8) else 3)
     for ax, curve in zip(axs, curves, strict=True):
         for number, row in enumerate(histories.values()):
-            if lines := [_thinned(history[[along, curve]].dropna()) for history in row if curve in history]:
-                points = pd.concat(lines, keys=range(len(lines)), names=["line"]).reset_index("line")
-                style = line_style(number) | {"marker": "." if min(map(len, lines)) < 10 else "", "markeredgewidth": 0}
-                sns.lineplot(points, x=along, y=curve, units="line", estimator=None, linewidth=1.3, ax=ax, **style)
-        ax.set(title=plain(_TITLES.get(curve, curve)), xlabel=along.capitalize(), ylabel="")
+            for history in row:
+                points = history.reindex(columns=[along, curve]).dropna()
+                if not points.empty:
+                    points = points.groupby(np.arange(len(points)) * _POINTS // len(points)).mean()
+                    style = line_style(number) | {"marker": "." if len(points) < 10 else "", "markeredgewidth": 0}
+                    sns.lineplot(points, x=along, y=curve, estimator=None, linewidth=1.3, ax=ax, **style)
+        ax.set(title=plain(_NOT_LOSSES.get(curve, curve)), xlabel=along.capitalize(), ylabel="")
         ax.xaxis.set_major_locator(MaxNLocator(4, integer=True, min_n_ticks=1))
     if legend:
         keys = [Line2D([], [], **line_style(number)) for number in range(len(histories))]
@@ -83,39 +107,53 @@ def draw_histories(histories: Histories, along: str, axes: Panels = None, legend
     return figure
 
 
-def _thinned(points: pd.DataFrame) -> pd.DataFrame:
-    return points.groupby(np.arange(len(points)) * _POINTS // max(len(points), 1)).mean()
-
-
 class LivePlot:
-    """Hears the epochs of `rk.train`, and keeps one picture of them up to date."""
+    """A listener for the epochs of `rk.train`, which keeps one figure of them up to date."""
 
     def __init__(self, every: float) -> None:
-        self.every, self.next_drawing = every, 0.0
-        self.heard: dict[str, dict[str, dict[int, Mapping[str, Any]]]] = {}  # by label, run and epoch
-        self.shown: DisplayHandle | None = None
+        """Starts with no epochs. `every` is the least number of seconds between two drawings."""
+        self.every = every
+        self.next_drawing = 0.0
+        self.epochs: dict[str, dict[str, dict[int, Mapping[str, Any]]]] = {}  # by label, run and epoch
+        self.output: DisplayHandle | None = None
 
     def __call__(self, epoch: Mapping[str, Any]) -> None:
-        self.heard.setdefault(epoch["label"], {}).setdefault(epoch["run"], {})[epoch["epoch"]] = epoch
-        started, last = time.monotonic(), epoch["epoch"] + 1 == epoch["epochs"]
-        if get_ipython() is None or not (last or started >= self.next_drawing):
+        """Records one epoch, and draws again if that is due or if the run has ended."""
+        runs = self.epochs.setdefault(str(epoch["label"]), {})
+        runs.setdefault(epoch["run"], {})[epoch["epoch"]] = epoch
+        started = time.monotonic()
+        is_last = epoch["epoch"] + 1 == epoch["epochs"]
+        if get_ipython() is None or not (is_last or started >= self.next_drawing):
             return
-        if self.shown is None:
-            self.shown = DisplayHandle()
-            self.shown.display(self.figure())
+        if self.output is None:
+            self.output = DisplayHandle()
+            self.output.display(self.figure())
         else:
-            self.shown.update(self.figure())
+            self.output.update(self.figure())
+        # Drawing may take no more than a twentieth of the time.
         self.next_drawing = started + max(self.every, 20 * (time.monotonic() - started))
 
     def figure(self) -> Figure:
-        """Everything heard so far. Epochs count from 1, as on the bar, and a resumed run starts where it resumed."""
+        """Draws all the epochs so far, counted from 1. A resumed run starts where it resumed."""
         histories = {}
-        for label, runs in self.heard.items():
+        keys: set[str] = set()
+        for label, runs in self.epochs.items():
             frames = [pd.DataFrame(list(epochs.values())).eval("epoch = epoch + 1") for epochs in runs.values()]
-            histories[f"{label}" + " (collapsed)" * any(frame["collapsed"].any() for frame in frames)] = frames
-        return draw_histories(histories, "epoch", legend=True)
+            if any(frame["collapsed"].any() for frame in frames):
+                label += " (collapsed)"
+            histories[label] = frames
+            keys.update(runs)
+        figure = draw_histories(histories, "epoch", legend=True)
+        return attach(figure, [run for run in stored_runs() if run.key in keys])
 
 
 def live(every: float = 5.0) -> LivePlot:
-    """For `rk.train(rows, on_epoch=live())`. It draws at most once in `every` seconds, and when a run ends."""
+    """Makes a plot that follows training in a notebook, for `rk.train(rows, on_epoch=rk.report.plots.live())`.
+
+    Args:
+        every: The least number of seconds between two drawings. It also draws whenever a run ends.
+
+    Returns:
+        A listener for `on_epoch`. Its `figure()` returns the curves so far.
+    """
     return LivePlot(every)
