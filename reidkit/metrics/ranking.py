@@ -29,10 +29,11 @@ class Outcomes(NamedTuple):
 
     @classmethod
     def join(cls, parts: Iterable[Self]) -> Self:
+        """Joins the outcomes of several groups of queries."""
         return cls(*map(np.concatenate, zip(*parts, strict=True)))
 
     def percentages(self) -> dict[str, Any]:
-        """The means over queries: R1, R3, R5, R10, R20, mAP, mINP, and `cmc`, the list of Rank-1 to Rank-20."""
+        """Returns the means over queries: R1, R3, R5, R10, R20, mAP, mINP, and `cmc`, the list of Rank-1 to 20."""
         cmc = [100 * float(np.mean(self.first_rank <= k)) for k in range(1, CMC_LENGTH + 1)]
         return {
             **{f"R{k}": cmc[k - 1] for k in REPORTED_RANKS},
@@ -50,12 +51,21 @@ def rank_queries(
     by_identity: bool = False,
     in_trial: np.ndarray | None = None,
 ) -> list[Outcomes]:
-    """Score finite (Q, G) similarities in float32, leaving out the pairs where `removed` (Q, G) is true.
+    """Ranks a gallery of G images for each of Q queries.
 
-    `in_trial` (G, T) says which images each of T trials draws; without it there is one trial, of them all. With
-    `by_identity`, the first rank counts the different people ahead of the first match, not their images.
+    Args:
+        similarity: Finite similarities (Q, G), which are compared in float32.
+        query_person: The queries' identities (Q,).
+        gallery_person: The gallery's identities (G,).
+        removed: A mask (Q, G) of the pairs to leave out.
+        by_identity: Whether the first rank counts the identities ahead of the first match, and not their images.
+        in_trial: A mask (G, T) of the images that each of T trials draws. By default one trial has them all.
+
+    Returns:
+        For each trial, every query's first rank, AP and INP. `.percentages()` gives their means.
     """
-    in_trial = np.ones((len(gallery_person), 1), bool) if in_trial is None else in_trial
+    if in_trial is None:
+        in_trial = np.ones((len(gallery_person), 1), bool)
     column, matches, starts = _heads(np.asarray(similarity, np.float32), query_person, gallery_person, removed)
     query = np.searchsorted(starts, matches, side="right") - 1
 
@@ -84,7 +94,7 @@ def rank_queries(
 def _heads(
     similarity: np.ndarray, query_person: np.ndarray, gallery_person: np.ndarray, removed: np.ndarray | None
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each query's ranking down to its last true match, laid end to end.
+    """Lays each query's ranking, down to its last true match, end to end.
 
     Returns the gallery column at each place, the places of the true matches, and the place where each query starts.
     """
@@ -111,7 +121,7 @@ def _heads(
 
 
 def _ordered_integers(values: np.ndarray) -> np.ndarray:
-    """int32 values in the same order as the float32 ones, whose bits otherwise count backwards below zero."""
+    """Returns int32 values in the same order as the float32 ones, whose bits count backwards below zero."""
     bits = values.view(np.int32)
     return bits ^ ((bits >> 31) & 0x7FFFFFFF)
 
@@ -119,7 +129,7 @@ def _ordered_integers(values: np.ndarray) -> np.ndarray:
 def _count_people(
     column: np.ndarray, starts: np.ndarray, stops: np.ndarray, gallery_person: np.ndarray, drawn: np.ndarray
 ) -> np.ndarray:
-    """How many different people the drawn images of each `column[start:stop]` show."""
+    """Counts the identities among the drawn images of each `column[start:stop]`."""
     people, person = np.unique(gallery_person, return_inverse=True)
     lengths = stops - starts
     row = np.repeat(np.arange(len(starts)), lengths)

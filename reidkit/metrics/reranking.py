@@ -19,8 +19,12 @@ MAX_IMAGES = 100_000  # memory grows with N, but time with its square
 def reranked_distances(
     queries: np.ndarray, gallery: np.ndarray, k1: int = 20, k2: int = 6, original_weight: float = 0.3
 ) -> Iterator[tuple[slice, np.ndarray]]:
-    """(Q, D) and (G, D) unit rows -> each slice of the queries with its (q, G) distances (1 - λ) d_J + λ d."""
-    if (size := len(queries) + len(gallery)) > MAX_IMAGES:
+    """Yields each slice of the unit queries (Q, D) with its distances (q, G) to the unit gallery (G, D).
+
+    The distance is (1 - λ) d_J + λ d, where λ is `original_weight`.
+    """
+    size = len(queries) + len(gallery)
+    if size > MAX_IMAGES:
         raise ReidkitError(
             f"Re-ranking takes at most {MAX_IMAGES:,} query and gallery images, and found {size:,}. Turn it off."
         )
@@ -37,11 +41,12 @@ def reranked_distances(
 
 
 def _distance(similarity: np.ndarray, farthest: np.ndarray) -> np.ndarray:
+    """Turns cosines into the distance d."""
     return (2 - 2 * similarity) / farthest
 
 
 def _neighbours(pool: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
-    """Each image's nearest images in order, itself first (N, count), and its largest squared distance (N,)."""
+    """Returns each image's nearest images (N, count), itself first, and its largest squared distance (N,)."""
     count = min(count, len(pool))
     nearest = np.empty((len(pool), count), np.int64)
     farthest = np.empty(len(pool), np.float32)
@@ -56,27 +61,28 @@ def _neighbours(pool: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _membership(nearest: np.ndarray) -> csr_array:
-    """(N, k) row numbers -> (N, N), 1 where the column is among the row's k."""
+    """Turns row numbers (N, k) into a matrix (N, N) that is 1 where the column is among the row's k."""
     size, k = nearest.shape
     return csr_array((np.ones(nearest.size), nearest.flatten(), np.arange(size + 1) * k), shape=(size, size))
 
 
 def _reciprocal_sets(nearest: np.ndarray, k: int) -> csr_array:
-    """R(p, k): the images among p's k nearest that have p among theirs."""
+    """Returns R(p, k): the images among p's k nearest that have p among theirs."""
     near = _membership(nearest[:, : k + 1])
     return near.multiply(near.T).tocsr()
 
 
 def _expanded_sets(nearest: np.ndarray, k: int) -> csr_array:
-    """R*(p, k): R(p, k), joined with each member's R(q, k/2) of which it already holds over two thirds."""
-    full, half = _reciprocal_sets(nearest, k), _reciprocal_sets(nearest, round(k / 2))
+    """Returns R*(p, k): R(p, k), joined with each member's R(q, k/2) of which it already holds over two thirds."""
+    full = _reciprocal_sets(nearest, k)
+    half = _reciprocal_sets(nearest, round(k / 2))
     shared = (full @ half.T).multiply(full).tocsr()
     shared.data = (3 * shared.data > 2 * half.sum(axis=1)[shared.indices]).astype(float)
     return full + shared @ half
 
 
 def _encode(pool: np.ndarray, sets: csr_array, farthest: np.ndarray) -> csr_array:
-    """V[p, g] = exp(-d(p, g)) for g in R*(p), scaled so that each row sums to 1."""
+    """Returns V[p, g] = exp(-d(p, g)) for g in R*(p), scaled so that each row sums to 1."""
     rows, columns = sets.nonzero()
     pairs = chunks(len(rows), pool.shape[1], CHUNK_CELLS)
     similarity = np.concatenate([np.einsum("nd,nd->n", pool[rows[pair]], pool[columns[pair]]) for pair in pairs])
@@ -85,7 +91,7 @@ def _encode(pool: np.ndarray, sets: csr_array, farthest: np.ndarray) -> csr_arra
 
 
 def _jaccard(encoding: csr_array, row: int, inverted_index: csr_array) -> np.ndarray:
-    """d_J = 1 - Σ min(V_p, V_g) / Σ max(V_p, V_g) for one query (G,). Rows sum to 1, so Σ max = 2 - Σ min."""
+    """Returns one query's d_J = 1 - Σ min(V_p, V_g) / Σ max(V_p, V_g), (G,). Rows sum to 1, so Σ max = 2 - Σ min."""
     entries = slice(*encoding.indptr[row : row + 2])
     sharing = inverted_index[encoding.indices[entries]]
     smaller = np.minimum(sharing.data, np.repeat(encoding.data[entries], np.diff(sharing.indptr)))

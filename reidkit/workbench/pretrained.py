@@ -23,13 +23,15 @@ IMAGENET = {  # the Hugging Face repository, and the SHA-256 of its FILE
 
 
 def weights_file(weights: str) -> Path:
-    if not (path := Path(weights).expanduser()).is_file():
+    """Returns the path of the user's own weights file, if it exists."""
+    path = Path(weights).expanduser()
+    if not path.is_file():
         raise ReidkitError(f"There is no weights file at {path}. Give a .safetensors file, 'imagenet' or 'random'.")
     return path
 
 
 def weights_digest(weights: str, backbone: str) -> str:
-    """What stands for `weights` ("imagenet", "random" or a path) in a run key. Nothing is downloaded."""
+    """Returns what stands for `weights` ("imagenet", "random" or a path) in a run key. Nothing is downloaded."""
     if weights == "random":
         return weights
     if weights != "imagenet":
@@ -40,17 +42,23 @@ def weights_digest(weights: str, backbone: str) -> str:
 
 
 def imagenet_file(backbone: str) -> Path:
-    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+    """Returns the checked ImageNet weights of a backbone, and downloads them first unless they are in the cache."""
+    import huggingface_hub as hub
 
     repository, sha256 = IMAGENET[backbone]
-    cached = try_to_load_from_cache(repository, FILE)  # spares compute nodes without a network the wait
+    found = hub.try_to_load_from_cache(repository, FILE)  # spares compute nodes without a network the wait
     try:
-        path = Path(cached if isinstance(cached, str) else hf_hub_download(repository, FILE))
+        if not isinstance(found, str):
+            # This asks once, for ten seconds. The download alone would wait six minutes for a host that is silent.
+            hub.get_hf_file_metadata(hub.hf_hub_url(repository, FILE))
+            found = hub.hf_hub_download(repository, FILE)
     except Exception as error:  # each of the hub's ways to download has errors of its own
         raise ReidkitError(
-            f"Could not download the ImageNet weights ({' '.join(reason(error).split()):.200}). Try again, or run "
+            f"Could not download the ImageNet weights ({' '.join(reason(error).split()):.200}). If Hugging Face cannot "
+            "be reached from here, set the environment variable HF_ENDPOINT to a mirror. Or run "
             f"`hf download {repository} {FILE}` where there is a network, and pass the file with vary(weights=PATH)."
         ) from error
+    path = Path(found)
     if file_digest(path) != sha256:
         raise ReidkitError(
             f"{path.resolve()} is not the published file: its checksum differs. Delete it and run again."
@@ -59,7 +67,7 @@ def imagenet_file(backbone: str) -> Path:
 
 
 def read_safetensors(path: Path, sha256: str | None = None) -> dict[str, Tensor]:
-    """The tensors of the very bytes that have this checksum, if one is given."""
+    """Reads the tensors in a file. If a checksum is given, the bytes that are read must have it."""
     try:
         content = path.read_bytes()
         if sha256 not in (None, hashlib.sha256(content).hexdigest()):
@@ -70,6 +78,7 @@ def read_safetensors(path: Path, sha256: str | None = None) -> dict[str, Tensor]
 
 
 def pretrained_weights(weights: str, backbone: str, sha256: str | None = None) -> dict[str, Tensor] | None:
+    """Returns the tensors for `weights` ("imagenet" or a path), or None for "random"."""
     if weights == "random":
         return None
     return read_safetensors(imagenet_file(backbone) if weights == "imagenet" else weights_file(weights), sha256)

@@ -60,7 +60,7 @@ def test_all_unreadable_files_are_named_before_the_embedding(search, folders, no
     Image.new("1", (6000, 5000)).save(folders / "query/huge.png")
     with pytest.raises(rk.ReidkitError) as raised:
         search()
-    for words in ("cut.jpg cannot", "empty.png cannot", "phone.HEIC is in the HEIC", "huge.png has more than 25,000,"):
+    for words in ("cut.jpg cannot", "empty.png cannot", "phone.HEIC cannot", "huge.png has more than 25,000,"):
         assert words in str(raised.value)
 
 
@@ -74,7 +74,7 @@ def test_a_bad_header_does_not_wait_for_a_large_gallery(search, folders, monkeyp
 
 def test_a_folder_without_pictures_is_refused(search, folders):
     (folders / "nothing").mkdir()
-    with pytest.raises(rk.ReidkitError, match="holds no pictures"):
+    with pytest.raises(rk.ReidkitError, match="holds no images"):
         search(query=folders / "nothing")
 
 

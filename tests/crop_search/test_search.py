@@ -15,6 +15,7 @@ from reidkit.workbench.crop_search import nearest, sheets
 from reidkit.workbench.crop_search.pairs import Pairs
 from reidkit.workbench.data import prepare
 from reidkit.workbench.data.crops import Crops
+from reidkit.workbench.runs import embedding
 from reidkit.workbench.scoring.embedding import embed_pixels
 
 
@@ -30,7 +31,7 @@ def test_similarities_are_those_of_the_runs_own_features(run, tmp_path, monkeypa
         (tmp_path / side).mkdir()
         for number, path in enumerate(images.paths):
             shutil.copy(test.root / path, tmp_path / side / f"{number}.jpg")
-    monkeypatch.setattr(nearest, "CHUNK", 3)
+    monkeypatch.setattr(embedding, "CHUNK", 3)
     chosen = replace(run, experiment=run.experiment.vary(flip_test=True)) if flip else run.key[:8]
     modalities = {"query_modality": "infrared", "gallery_modality": "visible"}
     result = rk.search(chosen, tmp_path / "query", tmp_path / "gallery", **modalities, out=tmp_path / "out", top=4)
@@ -74,20 +75,20 @@ def test_the_gallery_is_embedded_a_chunk_at_a_time(search, monkeypatch):
         sizes.append(len(pixels))
         return embed_pixels(network, pixels, *rest)
 
-    monkeypatch.setattr(nearest, "CHUNK", 2)
-    monkeypatch.setattr(nearest, "embed_pixels", counted)
+    monkeypatch.setattr(embedding, "CHUNK", 2)
+    monkeypatch.setattr(embedding, "embed_pixels", counted)
     assert search(top=99).matches["rank"].max() == 5
     assert sizes == [2, 2, 2, 1]
 
 
 def test_in_one_folder_no_picture_finds_itself(search, folders, monkeypatch):
-    monkeypatch.setattr(nearest, "CHUNK", 2)
+    monkeypatch.setattr(embedding, "CHUNK", 2)
     matches = search(query=folders / "gallery", top=99).matches
     assert len(matches) == 5 * 4 and (matches["query"] != matches["match"]).all()
 
 
 def test_features_that_are_not_finite_stop_the_search(search, folders, monkeypatch):
-    monkeypatch.setattr(nearest, "embed_pixels", lambda _, pixels, *rest: np.full((len(pixels), 4), np.nan))
+    monkeypatch.setattr(embedding, "embed_pixels", lambda _, pixels, *rest: np.full((len(pixels), 4), np.nan))
     with pytest.raises(rk.ReidkitError, match=r"non-finite features for .*q0\.png"):
         search()
     assert not (folders / "out/matches.csv").exists()
@@ -143,7 +144,7 @@ def test_other_refusals_come_before_the_embedding(run, search, folders, no_embed
         search(query=folders / "gallery", query_modality="infrared")
     with pytest.raises(rk.ReidkitError, match="saliency search"):
         search(run=replace(run, record=run.record | {"kind": "search"}))
-    with pytest.raises(rk.ReidkitError, match="visible pictures only"):
+    with pytest.raises(rk.ReidkitError, match="visible images only"):
         search(run=replace(run, record=run.record | {"modalities": ["visible"]}), query_modality="infrared")
     monkeypatch.setattr("reidkit.workbench.crop_search.pipeline.MAX_QUERIES", 1)
     with pytest.raises(rk.ReidkitError, match="up to 1 queries"):

@@ -47,11 +47,12 @@ def test_pairs_as_people_save_them(read, text):
     ("text", "message"),
     [
         (CLEAN.replace("same", "label"), "header row with query, match, same"),
-        (CLEAN + "q1.png,g9.png,no", "Line 5: the gallery folder has no picture 'g9.png'"),
+        (CLEAN + "q1.png,g9.png,no", "Line 5: the gallery folder has no image 'g9.png'"),
+        (CLEAN + "q1.png,elsewhere/g2.png,no", "Line 5: the gallery folder has no image"),
         (CLEAN + "q1.png,g2.png,", "Line 5: no same"),
         (CLEAN + "q1.png,g2.png,maybe", "Line 5: same is 'maybe'"),
         (CLEAN + "q0.png,g2.png,no", "Line 5: line 2 gives the opposite answer"),
-        (CLEAN + "q1.png,g1.png,no", "Line 5: both files hold one picture"),
+        (CLEAN + "q1.png,g1.png,no", "Line 5: both files hold one image"),
         (CLEAN.replace("same", "same,note").replace("yes", 'yes,"sure'), "Line 2: a quote opens"),
     ],
 )
@@ -62,7 +63,7 @@ def test_doubtful_pairs_are_refused(read, text, message):
 
 def test_a_name_that_fits_two_pictures_is_refused(read, folders, crop):
     crop(folders / "gallery/hall/g5.png")
-    with pytest.raises(rk.ReidkitError, match="2 gallery pictures are called"):
+    with pytest.raises(rk.ReidkitError, match="2 gallery images are called"):
         read(CLEAN.replace("door/", ""))
 
 
@@ -78,7 +79,7 @@ def test_the_threshold_is_no_stricter_than_it_must_be():
     same = np.arange(103) >= 99
     threshold = Threshold.of(np.array([*range(99), 50, 94, 95, 120]), same, 0.05)
     assert threshold == Threshold(94, 0.05, non_matching=99, false_matches=4, matching=4, true_matches=2)
-    assert "about 2,500 wrong pictures" in threshold.explanation(50_000)
+    assert "about 2,500 wrong images" in threshold.explanation(50_000)
     assert place(99, 0.29) == 29 and place(99, 0.01) == 1
 
 
@@ -90,9 +91,9 @@ def test_too_few_pairs_are_refused_before_the_embedding(search, folders, no_embe
 
 def test_pictures_that_the_run_trained_on_cannot_set_its_threshold(search, run, folders, no_embedding):
     train = run.experiment.data.train
-    rk.data.read_image(train.root / train.paths[0]).save(folders / "gallery/seen.png")
-    (folders / "pairs.csv").write_text("query,match,same\nq0.png,seen.png,no\nq0.png,g1.png,no")
-    with pytest.raises(rk.ReidkitError, match="trained on 1 of the pictures"):
+    rk.data.read_image(train.root / train.paths[0]).save(folders / "gallery/seen.jpg")
+    (folders / "pairs.csv").write_text("query,match,same\nq0.png,seen.jpg,no\nq0.png,g1.png,no")
+    with pytest.raises(rk.ReidkitError, match="trained on 1 of the images"):
         search(pairs=folders / "pairs.csv", false_match_rate=0.5)
 
 
@@ -107,4 +108,4 @@ def test_a_stranger_gets_no_match(search, folders, crop):
     assert result.unmatched == ["stranger.png"] and "No match for 1 of 3 queries" in str(result)
     assert result.csv.read_text().splitlines()[0] == "query,rank,match,similarity,answer"
     assert json.loads((folders / "out/search.json").read_text())["threshold"]["copies"] == 1
-    assert result.threshold.true_matches == 0 and "Not counted: 1 that pair a picture" in str(result)
+    assert result.threshold.true_matches == 0 and "Not counted: 1 that pair an image" in str(result)

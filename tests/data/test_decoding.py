@@ -63,13 +63,16 @@ def test_a_scene_without_fill_is_stretched_between_its_percentiles(tmp_path, see
     assert not decode(tmp_path / "scene.png").restored
 
 
-def tiff(values, deflate):
+def tiff(values, deflate, more={}):  # noqa: B006
     order, channels = ">" if values.dtype.byteorder == ">" else "<", values[0, 0].size
     content = zlib.compress(values.tobytes()) if deflate else values.tobytes()
     tags = {256: 32, 257: 64, 258: 8 * values.itemsize, 259: 8 if deflate else 1, 262: 2 if channels > 1 else 1}
-    tags |= {273: 134, 277: channels, 278: 64, 279: len(content), 339: " uif".index(values.dtype.kind)}
+    tags |= {273: 134, 277: channels, 278: 64, 279: len(content), 339: " uif".index(values.dtype.kind)} | more
+    tags = dict(sorted((tags | {273: 14 + 12 * len(tags)}).items()))
     entries = b"".join(struct.pack(f"{order}HHIHH", tag, 3, 1, value, 0) for tag, value in tags.items())
-    return (b"MM" if order == ">" else b"II") + struct.pack(f"{order}HIH", 42, 8, 10) + entries + bytes(4) + content
+    return (
+        (b"MM" if order == ">" else b"II") + struct.pack(f"{order}HIH", 42, 8, len(tags)) + entries + bytes(4) + content
+    )
 
 
 @pytest.mark.parametrize("deflate", [False, True])
@@ -82,20 +85,67 @@ def test_every_kind_of_deep_tiff_gives_one_picture(tmp_path, order, dtype, chann
     assert np.array_equal(read_image(tmp_path / "other.tif"), expected)
 
 
-@pytest.mark.parametrize(("kind", "greys", "alphas"), [(2, 3, 0), (4, 1, 1), (6, 3, 1)])
-def test_deep_grey_in_several_channels_of_a_png(tmp_path, kind, greys, alphas):
-    values = np.dstack([THERMAL] * greys + [np.full_like(THERMAL, 65535)] * alphas).astype(">u2")
-    rows = zlib.compress(b"".join(b"\0" + row.tobytes() for row in values))
+def deep_png(values, kind):
+    rows = zlib.compress(b"".join(b"\0" + row.astype(">u2").tobytes() for row in values))
     chunks = [b"IHDR" + struct.pack(">IIBB3x", 32, 64, 16, kind), b"IDAT" + rows, b"IEND"]
     framed = [struct.pack(">I", len(chunk) - 4) + chunk + struct.pack(">I", zlib.crc32(chunk)) for chunk in chunks]
-    (tmp_path / "other.png").write_bytes(b"\x89PNG\r\n\x1a\n" + b"".join(framed))
+    return b"\x89PNG\r\n\x1a\n" + b"".join(framed)
+
+
+def test_what_is_transparent_in_a_deep_grey_image_is_white(tmp_path):
+    hidden = np.arange(32) < np.full((64, 1), 8)
+    (tmp_path / "alpha.png").write_bytes(deep_png(np.dstack([THERMAL, 65535 * ~hidden]), 4))
+    Image.fromarray(np.where(hidden, 1, THERMAL).astype("u2")).save(tmp_path / "key.png", transparency=1)
+    expected = reread(Image.fromarray(THERMAL[:, 8:].astype("u2")), tmp_path / "plain.png")
+    for name in ("alpha.png", "key.png"):
+        seen = np.asarray(read_image(tmp_path / name))
+        assert (seen[:, :8] == 255).all()
+        assert np.array_equal(seen[:, 8:], expected)
+
+
+@pytest.mark.parametrize("compression", ["raw", "tiff_lzw"])
+@pytest.mark.parametrize("dtype", ["u1", "u2", "f4"])
+def test_a_grey_tiff_with_a_quarter_turn_is_upright_by_every_route(tmp_path, dtype, compression):
+    values = ((THERMAL - 7000) / 6).astype(dtype)
+    expected = reread(Image.fromarray(values), tmp_path / "plain.tif")
+    Image.fromarray(np.rot90(values)).save(tmp_path / "turned.tif", compression=compression, tiffinfo={274: 6})
+    with Image.open(tmp_path / "turned.tif") as opened:
+        assert (as_pixels([tmp_path / "turned.tif", opened], (64, 32)) == expected).all()
+
+
+@pytest.mark.parametrize("deflate", [False, True])
+@pytest.mark.parametrize("tags", [{284: 2}, {262: 0}, {284: 2, 262: 0}], ids=str)
+@pytest.mark.parametrize("dtype", ["u1", "<u2", ">u2", "<i2", "<i4", ">i4", "<f4", ">f4", "<f8"])
+def test_a_tiff_in_planes_or_in_negative_is_read_rightly_or_refused(tmp_path, dtype, tags, deflate):
+    values = np.linspace(0, 255, 64 * 32).reshape(64, 32).round()
+    stored = 255 - values if 262 in tags else values
+    (tmp_path / "odd.tif").write_bytes(tiff(stored.astype(dtype), deflate, tags))
+    try:
+        seen = np.asarray(read_image(tmp_path / "odd.tif"))
+    except ReidkitError as error:
+        assert "cannot be read" in str(error)
+        assert dtype not in ("u1", "<f4") or (len(tags) == 2 and not deflate)
+    else:
+        assert np.abs(seen[..., 0] - values).max() < 3
+
+
+def test_three_planes_of_sixteen_bits_are_refused(tmp_path):
+    (tmp_path / "bands.tif").write_bytes(tiff(np.dstack([THERMAL] * 3).astype("<u2"), False, {284: 2}))
+    with pytest.raises(ReidkitError, match="separate planes"):
+        read_image(tmp_path / "bands.tif")
+
+
+@pytest.mark.parametrize(("kind", "greys", "alphas"), [(2, 3, 0), (4, 1, 1), (6, 3, 1)])
+def test_deep_grey_in_several_channels_of_a_png(tmp_path, kind, greys, alphas):
+    values = np.dstack([THERMAL] * greys + [np.full_like(THERMAL, 65535)] * alphas)
+    (tmp_path / "other.png").write_bytes(deep_png(values, kind))
     expected = reread(Image.fromarray(THERMAL.astype("u2")), tmp_path / "plain.png")
     assert np.array_equal(read_image(tmp_path / "other.png"), expected)
 
 
 def test_a_sound_tiff_that_cannot_be_read_says_how_to_save_it(tmp_path):
     (tmp_path / "half.tif").write_bytes(tiff(THERMAL.astype("f2"), False))
-    with pytest.raises(ReidkitError, match="if it holds float16"):
+    with pytest.raises(ReidkitError, match="TIFF with float16"):
         read_image(tmp_path / "half.tif")
 
 
@@ -161,7 +211,7 @@ def test_prepare_resizes_with_lanczos_and_can_keep_only_red(tmp_path):
 
 def test_ordinary_images_give_the_pixels_of_their_files(tmp_path):
     arrays = [COLOURS, COLOURS[:9, :5, 0], np.dstack([COLOURS, COLOURS[..., 0]])]
-    files = [tmp_path / name for name in ("a.png", "b/deep.png", "c.png")]
+    files = [tmp_path / name for name in ("a.png", "b/deep.png", "b-2.png")]
     (tmp_path / "b").mkdir()
     (tmp_path / "notes.txt").write_text("words")
     for array, file in zip(arrays, files, strict=True):

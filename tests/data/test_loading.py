@@ -76,7 +76,7 @@ def test_held_out_people_are_a_fifth_of_each_split_s_training_people(name):
 
 
 def test_a_test_only_set_has_nobody_to_hold_out():
-    with pytest.raises(ReidkitError, match="at least 6 training people"):
+    with pytest.raises(ReidkitError, match="at least 6 training identities"):
         load_data("partial-reid", scale="smoke").held_out()
 
 

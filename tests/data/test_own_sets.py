@@ -9,7 +9,7 @@ from PIL import Image
 
 from reidkit.errors import ReidkitError
 from reidkit.workbench.data import check, load_data
-from reidkit.workbench.data.spreadsheet import number
+from reidkit.workbench.data.own_rows import number
 from reidkit.workbench.scoring import score, score_protocol, trials_of
 
 PEOPLE = {"007": "train", "12": "train", "Zoë": "train", "Li": "train", "王芳": "test", "bob": "test"}
@@ -67,6 +67,8 @@ def test_a_clean_file(saved):
         CLEAN.replace(",007,", ",7,").replace(",12,", ",12.0,"),
         re.sub(r"([^,\n]+)", r'"\1"', CLEAN),
         "notes," + HEADER + "".join(f'"tall, thin,\nin a ""hat""",{line}' for line in LINES),
+        CLEAN.replace(HEADER, "img_path,PID,camid,modality,subset\n"),
+        CLEAN.replace(HEADER, "File Name,Person ID,cam,modality,what for\n"),
         HEADER + "".join(LINES[:5]) + HEADER + "".join(LINES[5:]),
     ],
     ids=lambda text: ascii(text[:24]),
@@ -81,8 +83,14 @@ def test_files_as_spreadsheets_save_them_equal_the_clean_one(saved, essence, tex
         ("", "needs a header row"),
         (HEADER, "no rows"),
         (CLEAN.replace("person", "id"), "lacks person"),
-        (CLEAN.replace("split", "person"), "two columns called 'person'"),
+        (CLEAN.replace("split", "person"), "two columns that mean 'person'"),
         (CLEAN.replace("split", "splt"), "Did you mean 'split'"),
+        (CLEAN.replace("split", "set").replace(",test", ",val"), "The column 'set' seems to say what each row is"),
+        (CLEAN.replace("train", "1").replace("test", "0").replace("split", "isTrain"), "The column 'isTrain'"),
+        (CLEAN.replace("train", "1").replace("test", "2").replace("split", "fold"), "The column 'fold'"),
+        (CLEAN.replace("\n", ",0\n").replace("split,0", "split,is_query"), "The column 'is_query'"),
+        (CLEAN.replace("test\n", "test,gallery\n").replace("split", "split,role"), "The column 'role'"),
+        (CLEAN.replace("person", "pid,identity"), "two columns that mean 'person'"),
         (CLEAN.replace("infrared", "infared"), "Line 4: Unknown modality 'infared'. Did you mean 'infrared'"),
         (CLEAN.replace(",test", ",val"), "Line 14: Unknown split 'val'"),
         (CLEAN.replace(",12,door", ",,door"), "Line 5: no person"),
@@ -90,7 +98,7 @@ def test_files_as_spreadsheets_save_them_equal_the_clean_one(saved, essence, tex
         (CLEAN.replace(",12,", ",1.2E+11,"), "Line 5: person '1.2E+11' was rounded"),
         (CLEAN.replace(",yard,", ",#REF!,"), "Line 3: camera '#REF!' looks like a missing label"),
         (CLEAN.replace(",12,", ",7,"), "Lines 2, 5: are '007' and '7' one person?"),
-        (CLEAN.replace(",bob,yard", ",Bob,yard"), "Lines 17, 18: are 'bob' and 'Bob' one person?"),
+        (CLEAN.replace(",bob,yard", ",Bob,yard"), "Lines 17, 18: are 'Bob' and 'bob' one person?"),
         (CLEAN.replace(",Li,", ",Li, Wei,"), "Line 11: 6 cells under 5 headings"),
         (CLEAN.replace("my crops/12-d", '"my crops/12-d'), "Line 5: a quote opens here"),
         (CLEAN.replace("12-yard", "12-gone"), "12-gone.png is missing"),
@@ -128,17 +136,19 @@ def test_an_oversized_file_is_refused(saved, monkeypatch):
 
 def test_one_picture_on_both_sides_is_named(saved, tmp_path):
     shutil.copy(tmp_path / "my crops/007-door.png", tmp_path / "my crops/bob-door.png")
-    assert check(saved(CLEAN)).problems == ["Lines 2, 17: one picture is in both training and testing. Delete a copy."]
+    assert check(saved(CLEAN)).problems == [
+        "Lines 2, 17: one image, or a near copy of it, is in both training and testing. Delete a copy."
+    ]
 
 
 def test_a_query_s_copy_is_refused_only_where_it_would_be_a_true_match(saved, tmp_path):
     Image.open(tmp_path / "my crops/bob-night.png").convert("RGB").save(tmp_path / "copy.bmp")
     assert check(saved(CLEAN + "copy.bmp,bob,door,visible,test")).problems == [
-        "Lines 19, 20: one picture is both a query and its own true match. Delete a copy."
+        "Lines 19, 20: one image, or a near copy of it, is both a query and its own true match. Delete a copy."
     ]
     same_camera = check(saved(CLEAN + "copy.bmp,bob,night,visible,test"))
     assert same_camera.problems == same_camera.notes == []
-    with pytest.warns(UserWarning, match="Lines 19, 20: one picture is filed under several people"):
+    with pytest.warns(UserWarning, match="Lines 19, 20: one image is filed under several people"):
         load_data(saved(CLEAN + "copy.bmp,王芳,door,visible,test"))
 
 
@@ -150,7 +160,7 @@ def test_a_few_dropped_queries_are_announced_with_the_scorer_s_count(saved):
 
 def test_a_camera_named_only_once_is_queried(saved):
     notes = check(saved(CLEAN.replace(",yard,", ",yrad,", 1))).notes
-    assert notes == ["Line 3: no other row has camera yrad. Is it mistyped?"]
+    assert notes == ["Line 3: no other image has camera yrad. Is it mistyped?"]
 
 
 def test_queries_can_be_chosen_and_default_to_one_for_each_camera_in_one_modality(saved):
@@ -232,3 +242,61 @@ def test_identities_and_cameras_keep_the_names_that_the_user_wrote(saved, smoke_
     assert {train.person_name(person) for person in train.person} == {"007", "12", "Zoë", "Li"}
     assert {train.camera_name(camera) for camera in train.camera} == set(SENSORS)
     assert smoke_sysu.test.camera_name(smoke_sysu.test.camera.max()) == "6"
+
+
+def test_other_columns_are_ignored_where_the_split_is_given(saved, essence):
+    text = CLEAN.replace("\n", ",train,3,latest\n").replace("split,train,3,latest", "split,old split,pid,note")
+    assert essence(load_data(saved(text))) == essence(load_data(saved(CLEAN)))
+
+
+@pytest.fixture
+def folder_of(saved, tmp_path):
+    """Lays the clean file's images out in folders."""
+
+    def arrange(layout):
+        for line in LINES:
+            path, person, camera, modality, split = line.strip().split(",")
+            copy = tmp_path / "site" / layout.format(person=person, camera=camera, modality=modality, split=split)
+            copy.mkdir(parents=True, exist_ok=True)
+            shutil.copy(tmp_path / path, copy)
+        return tmp_path / "site"
+
+    return arrange
+
+
+@pytest.mark.parametrize("layout", ["{camera}/{person}", "{person}/{camera}", "{split}/{camera}/{person}"])
+def test_a_folder_of_identities_equals_its_csv_file(saved, folder_of, essence, layout):
+    data = load_data(folder_of(layout), visible=["door", "Yard"], infrared="night")
+    assert essence(data) == essence(load_data(saved(CLEAN if "split" in layout else without_split(CLEAN))))
+    assert {data.test.camera_name(camera) for camera in data.test.camera} == set(SENSORS)
+    assert re.fullmatch("site-[0-9a-f]{6}", data.label)
+
+
+def test_folders_that_are_named_after_a_modality_need_no_arguments(folder_of):
+    data = load_data(str(folder_of("{modality}/{person}")))
+    assert (len(data.train), data.train.infrared.sum(), len(data.test)) == (12, 4, 6)
+
+
+@pytest.mark.parametrize(
+    ("layout", "names", "message"),
+    [
+        ("{camera}/{person}", {}, "but found door/007/007-door.png. Name the cameras' folders"),
+        ("{camera}/{person}", {"visible": "door", "infrared": "night"}, "but found yard/007"),
+        ("{modality}/{camera}/{person}", {}, "but found infrared/night/007"),
+        ("{camera}/{person}", {"visible": "door", "infrared": "door"}, "both visible and infrared"),
+        ("{person}", {}, "Name the cameras' folders"),
+    ],
+)
+def test_a_folder_is_never_guessed_at(folder_of, layout, names, message):
+    with pytest.raises(ReidkitError, match=message):
+        load_data(folder_of(layout), **names)
+
+
+def test_a_folder_s_problems_are_given_by_path(folder_of, saved):
+    site = folder_of("{split}/{modality}/{person}")
+    shutil.copy(site / "train/visible/Li/Li-door.png", site / "test/visible/bob/copy.png")
+    assert check(site).problems[0].startswith("test/visible/bob/copy.png, train/visible/Li/Li-door.png: one image")
+    (site / "test/visible").rename(site / "visible")
+    assert "is in no split's folder" in check(site).problems[-1]
+    with pytest.raises(ReidkitError, match="Only a folder of identities"):
+        load_data(saved(CLEAN), visible="door")

@@ -36,7 +36,7 @@ def shaped(data, **options):
 
 
 def test_every_form_of_an_image_gives_its_sets_features(smoke_sysu, train_one, tmp_path, monkeypatch):
-    monkeypatch.setattr(rk.runs.embedding, "BATCH", 1)  # so that these few span chunks
+    monkeypatch.setattr(rk.runs.embedding, "CHUNK", 4)  # so that these few span chunks
     run, test = train_one(shaped(smoke_sysu).vary(flip_test=True)), smoke_sysu.test
     rows = np.concatenate([np.flatnonzero(test.infrared)[:3], np.flatnonzero(~test.infrared)[:3]])[[0, 3, 1, 2, 4, 5]]
     expected, paths = rk.embed(run, test)[rows], [test.root / path for path in test.paths[rows]]
@@ -51,9 +51,9 @@ def test_every_form_of_an_image_gives_its_sets_features(smoke_sysu, train_one, t
     with torch.no_grad():
         np.testing.assert_allclose(run.network()(pixels, test.infrared[rows]), expected, atol=1e-5)
     for message, (images, how) in {
-        "Say what the pictures are": (paths, None),
-        "each of the 6 pictures. Found 5": (paths, modality[:5]),
-        "each of the 5 pictures. Found 6": (paths[:5], modality),
+        "Say what the images are": (paths, None),
+        "each of the 6 images. Found 5": (paths, modality[:5]),
+        "each of the 5 images. Found 6": (paths[:5], modality),
         "Did you mean 'visible'": (paths, "visibel"),
         "at least one image": ([], "visible"),
         "uint8": (pixels / 255, "visible"),
@@ -72,7 +72,8 @@ def test_a_run_on_simulated_infrared_reads_the_red_channel(smoke_sysu, train_one
     run = train_one(shaped(replace(smoke_sysu, all_splits={1: (train, test)})))
     colour = replace(test[np.flatnonzero(~test.infrared)[:2]], infrared=np.array([True, False]))
     expected, pixels = rk.embed(run, colour), rk.data.pixels(replace(colour, simulated=False), run.image_size)
-    assert not np.allclose(rk.embed(run, replace(colour, simulated=False)), expected, atol=1e-3)
+    assert (pixels[0, ..., 0] != pixels[0, ..., 1]).any()
+    np.testing.assert_allclose(rk.embed(run, replace(colour, simulated=False)), expected, atol=1e-6)
     np.testing.assert_allclose(rk.embed(run, pixels, modality=["infrared", "visible"]), expected, atol=1e-6)
     np.testing.assert_allclose(run.network()(pixels, colour.infrared).detach(), expected, atol=1e-6)
 
@@ -113,3 +114,59 @@ def test_an_option_that_the_record_cannot_hold_is_asked_for(smoke_sysu, train_on
     np.testing.assert_array_equal(
         rk.embed(rk.open_run(run.key, partial(Shaped, **options)), images), rk.embed(run, images)
     )
+
+
+class Mixing(nn.Module):
+    def __init__(self, habit):
+        super().__init__()
+        self.habit = habit
+
+    def forward(self, maps):
+        if self.habit == "only in training" and not self.training:
+            return maps
+        if self.habit == "batch statistics":
+            return nn.functional.batch_norm(maps, None, None, training=True)
+        if self.habit == "earlier rows":
+            return maps.cumsum(0)
+        return maps + maps.mean(0)
+
+
+@pytest.mark.parametrize("habit", ["mean", "batch statistics", "earlier rows"])
+def test_a_network_that_mixes_its_batch_is_refused_by_every_route(smoke_sysu, train_one, tmp_path, habit):
+    run = train_one(shaped(smoke_sysu).with_module("mix", Mixing, after="body", habit=habit))
+    folder = smoke_sysu.test.root / "cam1"
+    modalities = {"query_modality": "visible", "gallery_modality": "visible"}
+    for use in (
+        partial(rk.evaluate, run),
+        partial(rk.embed, run, smoke_sysu.test),
+        partial(rk.embed, run, folder, modality="visible"),
+        partial(rk.search, run, folder, folder, **modalities, out=tmp_path / "found"),
+    ):
+        with pytest.raises(rk.ReidkitError, match="different features in different batches"):
+            use()
+
+
+def test_monitoring_refuses_it_too_and_mixing_in_training_alone_is_allowed(smoke_sysu, train_one):
+    mixing = shaped(smoke_sysu).vary(epochs=1).with_module("mix", Mixing, after="body", habit="mean")
+    with pytest.raises(rk.ReidkitError, match="different features in different batches"):
+        train_one(mixing, monitor_every=1)
+    assert len(rk.evaluate(train_one(mixing.vary(habit="only in training"), monitor_every=1))) == 4
+
+
+def own_test_set(images, folder, quality):
+    """An own set that tests on these images, saved again under other names."""
+    rows = ["path,person,camera,modality,split"]
+    for row, path in enumerate(images.paths):
+        rk.data.read_image(images.root / path).save(folder / f"{row}.jpg", quality=quality)
+        rows.append(
+            f"{row}.jpg,P{images.person[row]},{images.camera[row]},{'ir' if images.infrared[row] else 'rgb'},test"
+        )
+    (folder / "own.csv").write_text("\n".join(rows))
+    return rk.load_data(folder / "own.csv")
+
+
+def test_a_run_is_not_scored_on_near_copies_of_its_training_images(smoke_sysu, train_one, tmp_path):
+    run = rk.open_run(train_one(shaped(smoke_sysu)).key, Shaped)
+    assert len(rk.evaluate(run, data=own_test_set(smoke_sysu.test, tmp_path, 80))) == 2
+    with pytest.raises(rk.ReidkitError, match=f"trained on {len(smoke_sysu.train)} of the test images, or near copies"):
+        rk.evaluate(run, data=own_test_set(smoke_sysu.train, tmp_path, 80))

@@ -8,11 +8,13 @@ import numpy as np
 import onnxruntime
 import pytest
 import torch
+from PIL import Image
 from torch import nn
 
 import reidkit as rk
 from reidkit.workbench.cli import main
 from reidkit.workbench.exchange import exporting
+from reidkit.workbench.exchange.model_card import model_card
 
 BATCHES = ([0], [1], [0] * 6, [1] * 7, [1, 0, 0, 1, 1, 1, 0, 1, 0])
 
@@ -48,12 +50,15 @@ def plain(data, habit=""):
     return rk.presets.agw(data, "smoke").without("identity").with_network(Plain, habit=habit).vary(epochs=0)
 
 
-def assert_equals_embed(path, run, pixels):
+def loaded(path):
     if path.suffix == ".pt2":
-        model = exporting.on_arrays(torch.export.load(path).module())
-    else:
-        session = onnxruntime.InferenceSession(path)
-        model = lambda images, infrared: session.run(["features"], {"images": images, "infrared": infrared})[0]  # noqa: E731
+        return exporting.on_arrays(torch.export.load(path).module())
+    session = onnxruntime.InferenceSession(path)
+    return lambda images, infrared: session.run(["features"], {"images": images, "infrared": infrared})[0]
+
+
+def assert_equals_embed(path, run, pixels):
+    model = loaded(path)
     for batch in BATCHES:
         images, infrared = pixels[: len(batch)], np.array(batch, bool)
         expected = rk.embed(run, images, modality=np.where(infrared, "infrared", "visible"))
@@ -65,6 +70,7 @@ def pixels(smoke_sysu):
     return rk.data.pixels(smoke_sysu.test[~smoke_sysu.test.infrared][::9][:9], (96, 48))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", sorted(set(rk.presets.__all__) - {"agw"}))  # whose network is CAJ's
 def test_every_preset_with_a_module_equals_embed_in_any_batch(name, smoke_sysu, train_one, pixels, tmp_path):
     """ONNX is converted from the same program, and takes twice as long, so two presets stand for it."""
@@ -76,6 +82,7 @@ def test_every_preset_with_a_module_equals_embed_in_any_batch(name, smoke_sysu, 
     assert os.fsencode(os.path.dirname(rk.__file__)) not in path.read_bytes()  # noqa: PTH120
 
 
+@pytest.mark.slow
 def test_the_cards_own_code_gives_embed_without_reidkit(smoke_sysu, train_one, tmp_path):
     train, test = (replace(images, simulated=True, pool=None) for images in (smoke_sysu.train, smoke_sysu.test))
     run = train_one(plain(replace(smoke_sysu, all_splits={1: (train, test)})).vary(flip_test=True))
@@ -88,6 +95,41 @@ def test_the_cards_own_code_gives_embed_without_reidkit(smoke_sysu, train_one, t
     done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0 and "did not appear" not in done.stderr, done.stderr
     np.testing.assert_allclose(np.load(tmp_path / "features.npy"), expected, atol=1e-5)
+
+
+def test_the_card_reads_thermal_and_transparent_crops_as_reidkit_does(smoke_sysu, train_one, tmp_path):
+    run = train_one(plain(smoke_sysu))
+    card = model_card(run, tmp_path / "model.onnx", 1, 0, False)
+    names = {}
+    exec(re.search("```python\n(.*?)\npaths = ", card, re.DOTALL)[1], names)
+    values = np.random.default_rng(0).integers(7000, 7400, (40, 20))
+    Image.fromarray(np.pad(values, 3).astype("u2")).save(tmp_path / "padded.png")
+    Image.fromarray(values.astype("f4")).save(tmp_path / "turned.tif", tiffinfo={274: 6})
+    Image.fromarray(values.astype("u1").reshape(20, 10, 4)).save(tmp_path / "clear.png")
+    for name in ("padded.png", "turned.tif", "clear.png"):
+        assert np.array_equal(names["read_crop"](tmp_path / name), rk.data.prepare(tmp_path / name, run.image_size))
+    Image.fromarray(values.astype("u2")).save(tmp_path / "key.png", transparency=7001)
+    with pytest.raises(ValueError, match="may misread"):
+        names["read_crop"](tmp_path / "key.png")
+
+
+@pytest.mark.parametrize("habit", ["", "needs its size"])
+@pytest.mark.parametrize("suffix", [".pt2", pytest.param(".onnx", marks=pytest.mark.slow)])
+def test_a_file_refuses_wrong_inputs_and_takes_no_images(smoke_sysu, train_one, pixels, tmp_path, suffix, habit):
+    path = rk.export(train_one(plain(smoke_sysu, habit)), tmp_path / f"model{suffix}")
+    model, flags = loaded(path), np.zeros(len(pixels), bool)
+    assert model(pixels[:0], flags[:0]).shape == (0, model(pixels, flags).shape[1])
+    for wrong in [
+        (pixels / np.float32(255), flags),
+        (pixels, flags.astype(np.int64)),
+        (pixels, flags[:1]),
+        (pixels[:1], flags),
+        (pixels[:, 2:], flags),
+    ]:
+        with pytest.raises(Exception, match=r"(?i)mismatch|guard|expected|invalid|concat"):
+            model(*wrong)
+    if suffix == ".pt2":
+        assert not [node for node in torch.export.load(path).graph.nodes if node.kwargs.get("device")]
 
 
 def test_a_network_that_reads_its_streams_size_is_exported_the_slower_way(smoke_sysu, train_one, pixels, tmp_path):
@@ -106,6 +148,7 @@ def test_an_export_that_would_differ_is_refused_and_replaces_nothing(
     assert path.read_text() == "earlier" and not list(tmp_path.glob("*.md")) and capfd.readouterr() == ("", "")
 
 
+@pytest.mark.slow
 def test_the_command(agw, train_one, pixels, tmp_path):
     run = train_one(agw.vary(flip_test=True, epochs=0))
     for message, arguments in {"ends in .pt2": ["m.pth"], "Did you mean 'it'": ["m.pt2", "--label", "its"]}.items():

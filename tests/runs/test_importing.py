@@ -98,12 +98,19 @@ def test_it_is_never_scored_on_people_that_it_has_seen(file_for, regdb):
             rk.evaluate(rk.open_run(run.key), data=seen)
     with pytest.raises(rk.ReidkitError, match="as split 3"):
         rk.import_checkpoint(file_for(len(regdb.train.people), "regdb_trial_3_best.t"), "caj", regdb, split=1)
+    with pytest.raises(rk.ReidkitError, match=f"already run {run.key}, trained on generated-regdb, split 2"):
+        rk.import_checkpoint(file, "caj", regdb, split=1)
+    (file.parent / "Trial-4").mkdir()
+    with pytest.raises(rk.ReidkitError, match="as split 4"):
+        rk.import_checkpoint(file_for(206, "Trial-4/best.t"), "caj", regdb, split=1)
 
 
 def test_only_generated_people_may_stand_in_for_its_training_set(file_for, smoke_sysu, regdb):
     real, file = replace(smoke_sysu, label="sysu", generated=False, population="sysu"), file_for(395)
     with pytest.raises(rk.ReidkitError, match="trained on 395 people, but sysu has"):
         rk.import_checkpoint(file, "caj", real)
+    with pytest.raises(rk.ReidkitError, match="trained on 206 people, but sysu has 395"):
+        rk.import_checkpoint(file_for(206, "other.t"), "caj", smoke_sysu)
     run = rk.import_checkpoint(file, "caj", smoke_sysu)
     assert {*rk.evaluate(run).trained_on, *rk.evaluate(run, data=regdb).trained_on} == {"sysu"}
     with pytest.raises(rk.ReidkitError, match="Import it again"):
@@ -122,7 +129,7 @@ def test_only_generated_people_may_stand_in_for_its_training_set(file_for, smoke
     ],
 )
 def test_a_file_that_does_not_fit_is_refused(changes, message, tensors_for, smoke_sysu, tmp_path):
-    tensors = {name: tensor for name, tensor in (tensors_for(5) | changes).items() if tensor is not None}
+    tensors = {name: tensor for name, tensor in (tensors_for(395) | changes).items() if tensor is not None}
     with pytest.raises(rk.ReidkitError, match=message):
         rk.import_checkpoint(save(tmp_path / "best.t", {"net": tensors}), "caj", smoke_sysu)
     assert rk.list_runs().empty
@@ -139,6 +146,23 @@ def test_other_files_are_refused_in_a_line(file_for, tensors_for, smoke_sysu, tm
         assert "\n" not in str(raised.value)
     with pytest.raises(rk.ReidkitError, match="Choose from: agw, caj, deen, dns, pmt"):
         rk.import_checkpoint(file_for(5), "lpgat", smoke_sysu)
+
+
+@pytest.mark.parametrize(("key", "prefix"), [("net", "module."), ("state_dict", ""), ("model", "_orig_mod.module.")])
+def test_the_usual_wrappers_are_opened(key, prefix, tensors_for, smoke_sysu, tmp_path):
+    tensors = tensors_for(395)
+    stored = {key: {prefix + name: tensor for name, tensor in tensors.items()}, "epoch": np.int64(3)}
+    run = rk.import_checkpoint(save(tmp_path / "best.t", stored), "caj", smoke_sysu)
+    assert torch.equal(run.weights()["network.classify.weight"], tensors["classifier.weight"])
+
+
+def test_a_refusal_names_an_object_or_the_size_as_its_cause(smoke_sysu, outputs, tmp_path):
+    with pytest.raises(rk.ReidkitError, match=r"Python object \(fractions.Fraction\)"):
+        rk.import_checkpoint(save(tmp_path / "best.t", {"net": {}, "share": Fraction(1, 2)}), "caj", smoke_sysu)
+    with (tmp_path / "huge.t").open("wb") as file:
+        file.truncate(2 * 10**9 + 1)  # which takes no room on the disk
+    with pytest.raises(rk.ReidkitError, match="larger than 2 GB"):
+        rk.import_checkpoint(tmp_path / "huge.t", "caj", smoke_sysu)
 
 
 def test_the_command_needs_regdbs_split(file_for, regdb, capsys):

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 from reidkit import ReidkitError
-from reidkit.workbench.data.naming import is_image, parse_paths
+from reidkit.workbench.data.naming import parse_paths
+from reidkit.workbench.data.paths import is_image
 
 # set, path, (person, camera, infrared, is_query)
 NAMES = [
@@ -18,6 +19,8 @@ NAMES = [
     ("market", "query/0810_c4s4_037210_00.jpg", (810, 4, False, True)),
     ("market", "bounding_box_test/-1_c3s1_000401_03.jpg", (-1, 3, False, False)),
     ("market", "bounding_box_train/1488_c1s6_023021_00.jpg.jpg", (1488, 1, False, False)),
+    ("market", "query/0810/0810_c4s4_037210_00.jpg", (810, 4, False, True)),
+    ("market", "gallery/-1/-1_c3s1_000401_03.jpg", (-1, 3, False, False)),
     ("occluded-duke", "query/0002_c8_f0044158.jpg", (2, 8, False, True)),
     ("occluded-reid", "occluded_body_images/002/002_01.tif", (2, 2, False, True)),
     ("occluded-reid", "gallery/200_10.jpg", (200, 1, False, False)),
@@ -37,7 +40,7 @@ MISLEADING = "/home/.cache/我的 data/query/cam1/0099/Thermal/3/Probe/bounding_
 @pytest.mark.parametrize(("name", "path", "labels"), NAMES)
 def test_labels_come_from_the_end_of_the_path(name, path, labels):
     spellings = [path, path.upper(), f"./{path}.jpg", path.replace("/", "//"), path.encode(), MISLEADING + path]
-    for spelling in [*spellings, PureWindowsPath("D:" + MISLEADING + path)]:
+    for spelling in [*spellings, path + "   ", PureWindowsPath("D:" + MISLEADING + path)]:
         images = parse_paths(name, [spelling])
         assert (images.person[0], images.camera[0], images.infrared[0], images.is_query[0]) == labels
         assert "\\" not in images.paths[0]
@@ -55,6 +58,7 @@ def test_labels_come_from_the_end_of_the_path(name, path, labels):
         ("market", ["query/0002_c8_f0044158.jpg"], "name of the data set"),
         ("sysu", ["a/cam1/0006/0001.jpg", "b\\CAM1\\0006\\0001.JPG"], "each image once"),
         ("occluded-reid", ["query/002_01.tif", "query/002_01.jpg"], "each image once"),
+        ("market", ["query/0001/0001_c1s1_0_00.jpg", "query/0001_c1s1_0_00.jpg"], "each image once"),
         ("sysu", "cam1/0006/0001.jpg", "single text"),
         ("sysu", np.arange(3), "flat list"),
         ("sysu", np.array([["cam1/0006/0001.jpg"]]), "flat list"),

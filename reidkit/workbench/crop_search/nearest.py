@@ -1,4 +1,4 @@
-"""Nearest a gallery that is never in memory at once: a chunk is embedded, merged into the best so far, and dropped."""
+"""Ranking a gallery that is never in memory at once: each chunk is merged into the best matches so far."""
 
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -11,52 +11,51 @@ from tqdm import tqdm
 from reidkit.errors import ReidkitError
 from reidkit.metrics import unit_rows
 from reidkit.workbench.crop_search.pairs import Pairs
-from reidkit.workbench.data import prepare
 from reidkit.workbench.runs import Run
-from reidkit.workbench.scoring.embedding import embed_pixels
-
-CHUNK = 256  # pictures
+from reidkit.workbench.runs.embedding import embed_in_chunks
 
 
 class Nearest(NamedTuple):
+    """The best matches of Q queries."""
+
     matches: np.ndarray  # (Q, k) positions in the gallery, the most similar first
     similarities: np.ndarray  # (Q, k)
     of_pairs: np.ndarray  # (P,) the similarity of each labelled pair
 
 
-def embedded_chunks(run: Run, network: nn.Module, paths: list[Path], infrared: bool) -> Iterator[np.ndarray]:
-    """Unit features (at most CHUNK, D), made as those of the run's own test images are."""
-    red_only = infrared and run.record["simulated_infrared"]
-    flip = run.testing.flip_test
-    with tqdm(desc="Embedding", total=len(paths), unit="picture", leave=False, delay=5, mininterval=5) as bar:
-        for start in range(0, len(paths), CHUNK):
-            chunk = paths[start : start + CHUNK]
-            pixels = np.stack([prepare(path, run.image_size, red_only) for path in chunk])
-            features = embed_pixels(network, pixels, np.full(len(chunk), infrared), flip)
-            for row in np.flatnonzero(~np.isfinite(features).all(axis=1) | ~features.any(axis=1)):
-                raise ReidkitError(f"Run {run.key} gives zero or non-finite features for {chunk[row]}. Use another.")
-            yield unit_rows(features, np.arange(len(chunk)))
-            bar.update(len(chunk))
+def unit_features(run: Run, network: nn.Module, paths: list[Path], infrared: bool) -> Iterator[np.ndarray]:
+    """Yields the features (n, D) of the images at unit length, a chunk at a time."""
+    done = 0
+    progress = tqdm(paths, "Embedding", unit="image", leave=False, delay=5, mininterval=5)
+    for features in embed_in_chunks(run, network, progress, [infrared], run.testing.flip_test):
+        usable = np.isfinite(features).all(axis=1) & features.any(axis=1)
+        if not usable.all():
+            path = paths[done + usable.argmin()]
+            raise ReidkitError(f"Run {run.key} gives zero or non-finite features for {path}. Use another run.")
+        yield unit_rows(features, np.arange(len(features)))
+        done += len(features)
 
 
-def rank(
-    queries: np.ndarray, gallery: Iterable[np.ndarray], top: int, pairs: Pairs | None = None, within: bool = False
-) -> Nearest:
-    """The `top` nearest of the gallery's chunks (n, D) to unit `queries` (Q, D). Ties keep the gallery's order.
+def rank(queries: np.ndarray, gallery: Iterable[np.ndarray], top: int, pairs: Pairs, within: bool = False) -> Nearest:
+    """Finds the `top` nearest rows of the gallery's chunks (n, D) to unit `queries` (Q, D). Ties keep their order.
 
     `within` says that the queries are the gallery, and keeps each from finding itself.
     """
-    best, where = np.empty((len(queries), 0), np.float32), np.empty((len(queries), 0), int)
-    of_pairs, start = np.full(0 if pairs is None else len(pairs.same), np.nan, np.float32), 0
+    best = np.empty((len(queries), 0), np.float32)
+    where = np.empty(best.shape, int)
+    of_pairs = np.full(len(pairs.same), np.nan, np.float32)
+    start = 0
     for features in gallery:
-        similarity, columns = (queries @ features.T).clip(-1, 1), start + np.arange(len(features))
-        if pairs is not None:
-            here = (pairs.match >= start) & (pairs.match <= columns[-1])
-            of_pairs[here] = similarity[pairs.query[here], pairs.match[here] - start]
+        similarity = (queries @ features.T).clip(-1, 1)
+        columns = start + np.arange(len(features))
+        here = np.isin(pairs.match, columns)
+        of_pairs[here] = similarity[pairs.query[here], pairs.match[here] - start]
         if within:
             similarity[columns, columns - start] = -np.inf
-        best, where = np.hstack([best, similarity]), np.hstack([where, np.broadcast_to(columns, similarity.shape)])
+        best = np.hstack([best, similarity])
+        where = np.hstack([where, np.broadcast_to(columns, similarity.shape)])
         order = np.argsort(-best, axis=1, kind="stable")[:, :top]
-        best, where = np.take_along_axis(best, order, 1), np.take_along_axis(where, order, 1)
+        best = np.take_along_axis(best, order, 1)
+        where = np.take_along_axis(where, order, 1)
         start += len(features)
     return Nearest(where, best, of_pairs)

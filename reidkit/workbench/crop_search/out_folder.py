@@ -2,46 +2,47 @@
 
 import hashlib
 import json
-from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 from reidkit.errors import ReidkitError
-from reidkit.workbench.files import atomic, file_digest, ignore_in_git
+from reidkit.workbench.files import atomic, file_digest, ignore_in_git, write_text
 
 PAGES = 5
-TABLE, RECORD = "matches.csv", "search.json"
+TABLE = "matches.csv"
+RECORD = "search.json"
 SHEETS = [f"sheet-{page + 1}.png" for page in range(PAGES)]
 FORMAT = "reidkit search 1"
 
 
 def written_in(folder: Path) -> set[Path]:
-    """The files of an earlier search in `folder` that are still as it left them."""
-    try:
-        record = json.loads((folder / RECORD).read_bytes()) if (folder / RECORD).is_file() else {}
-        digests = dict(record["files"]) if record["format"] == FORMAT else None
-    except (OSError, ValueError, KeyError, TypeError):
+    """Returns the files of an earlier search in `folder` that are still as it left them."""
+    if not (folder / RECORD).is_file():
         return set()
-    if digests is None:
-        return set()
-    present = [path for name in (TABLE, *SHEETS) if (path := folder / name).is_file()]
-    return {folder / RECORD, *(path for path in present if file_digest(path) == digests.get(path.name))}
+    with suppress(OSError, ValueError, KeyError, TypeError):
+        record = json.loads((folder / RECORD).read_bytes())
+        if record["format"] == FORMAT:
+            digests = dict(record["files"])
+            present = filter(Path.is_file, map(folder.joinpath, (TABLE, *SHEETS)))
+            return {folder / RECORD, *(path for path in present if file_digest(path) == digests.get(path.name))}
+    return set()
 
 
 def check_free(out: Path) -> None:
     """Refuses a folder that cannot be written to, or where a file of the user's would be lost."""
     ours = written_in(out)
-    if taken := [name for name in (TABLE, RECORD, *SHEETS) if (out / name).exists() and out / name not in ours]:
+    taken = [name for name in (TABLE, RECORD, *SHEETS) if (out / name).exists() and out / name not in ours]
+    if taken:
         raise ReidkitError(
             f"{out} already has {', '.join(taken)}, which no search wrote, or which has been edited since. "
             "Move it, or choose another folder for the results."
         )
-    with atomic(probe := out / ".reidkit-can-write") as scratch:
-        scratch.touch()
+    probe = out / ".reidkit-can-write"
+    write_text(probe, "")
     probe.unlink()
 
 
-def write(out: Path, contents: Mapping[str, bytes], about: Mapping[str, Any]) -> None:
+def write(out: Path, contents: dict[str, bytes], about: dict) -> None:
     """Replaces the earlier search's files. The record goes first, so that a search cut short can be run again."""
     check_free(out)
     ignore_in_git(out, "sheet-*.png")

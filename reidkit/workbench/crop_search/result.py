@@ -16,15 +16,18 @@ from reidkit.workbench.data.findings import some
 from reidkit.workbench.data.folders import printable
 from reidkit.workbench.report.tables.escaping import spreadsheet
 from reidkit.workbench.runs import Run
+from reidkit.workbench.runs.set_facts import set_facts
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class SearchResult:
+    """What `rk.search` found. Printing it gives a summary."""
+
     matches: pd.DataFrame  # query, rank, match, similarity and, given a threshold, answer
     csv: Path
     sheets: list[Path]
     threshold: Threshold | None
-    ignored: list[str]  # what the folders hold besides pictures, each with the reason
+    ignored: list[str]  # what the folders hold besides images, each with the reason
     gallery_size: int
     run: Run
 
@@ -35,9 +38,10 @@ class SearchResult:
         return [] if self.threshold is None else best.loc[best["answer"] == "no match", "query"].tolist()
 
     def __repr__(self) -> str:
-        queries, ranks = self.matches["query"].nunique(), self.matches["rank"].max()
-        lines = [f"Queries: {queries:,}. Gallery pictures: {self.gallery_size:,}. {provenance(self.run)}"]
-        if self.run.record["data"].startswith("generated-"):
+        queries = self.matches["query"].nunique()
+        ranks = self.matches["rank"].max()
+        lines = [f"Queries: {queries:,}. Gallery images: {self.gallery_size:,}. {provenance(self.run)}"]
+        if set_facts(self.run.record["data"]).generated:
             lines.append("This run has seen only drawn people, so expect poor rankings of photographs.")
         if self.run.record["collapsed"]:
             lines.append("This run's features collapsed in training, so its rankings mean little.")
@@ -50,21 +54,21 @@ class SearchResult:
         if self.ignored:
             lines.append(f"Not searched: {some(self.ignored)}. {RECORD} lists them all.")
         shown = min(queries, sheets.ROWS * len(self.sheets))
-        return "\n".join(
-            [
-                *lines,
-                f"Matches: {printable(self.csv)}",
-                f"Contact sheet, beside it: {', '.join(sheet.name for sheet in self.sheets)} "
-                f"(the first {shown} of {queries:,} queries, to rank {min(ranks, sheets.RANKS)})",
-            ]
+        lines.append(
+            f"Matches: {printable(self.csv)}\n"
+            f"Contact sheet, beside it: {', '.join(sheet.name for sheet in self.sheets)} "
+            f"(the first {shown} of {queries:,} queries, to rank {min(ranks, sheets.RANKS)})"
         )
+        return "\n".join(lines)
 
 
 def provenance(run: Run) -> str:
+    """Says which run made the ranking."""
     return f"Run {run.key}: {run.record['method']} trained on {run.record['data']}, {run.record['scale']} scale."
 
 
 def match_table(queries: Crops, gallery: Crops, nearest: Nearest, cut: float | None) -> pd.DataFrame:
+    """Returns a row for each query and rank. With a threshold `cut`, each row has an answer too."""
     count, top = nearest.matches.shape
     table = pd.DataFrame(
         {
@@ -78,12 +82,12 @@ def match_table(queries: Crops, gallery: Crops, nearest: Nearest, cut: float | N
 
 
 def as_csv(table: pd.DataFrame) -> bytes:
-    """Excel needs a byte-order mark to read UTF-8. Other readers are spared it where the text is plain ASCII."""
+    """Writes the table as CSV. Excel needs a byte-order mark to read UTF-8, so text that is not ASCII gets one."""
     names = {column: table[column].map(_as_text) for column in ("query", "match")}
     text = table.assign(**names).to_csv(index=False, float_format="%.6f", lineterminator="\r\n")
     return text.encode("ascii" if text.isascii() else "utf-8-sig")
 
 
 def _as_text(name: str) -> object:
-    """A name without an extension, such as 007 or 3/12, would be read as a number or a date."""
+    """Keeps a spreadsheet from taking a name for a formula or, like 007 and 3/12, for a number or a date."""
     return f"'{name}" if re.fullmatch(r"\d[\d.,:/eE%-]*", name) else spreadsheet(name)

@@ -1,14 +1,13 @@
-"""Data sets: finding, checking and decoding them. NumPy only."""
+"""Data sets: finding, checking and decoding them. Nothing here needs torch."""
 
 from reidkit.workbench.data.contents import digest, picture_digests
 from reidkit.workbench.data.dataset import Dataset
 from reidkit.workbench.data.decoding import prepare, read_image
-from reidkit.workbench.data.facts import GENERATED, PROTOCOLS, SETS, how_to_obtain
-from reidkit.workbench.data.findings import Findings
+from reidkit.workbench.data.facts import GENERATED, NAMES, PROTOCOLS, SETS, how_to_obtain
 from reidkit.workbench.data.images import Images
-from reidkit.workbench.data.loading import NAMES, check, is_own_set, load_data, location, outline
+from reidkit.workbench.data.loading import check, is_own_set, load_data, location, outline
 from reidkit.workbench.data.loose_images import as_pixels
-from reidkit.workbench.data.naming import is_image, parse_paths
+from reidkit.workbench.data.naming import parse_paths
 from reidkit.workbench.data.pixel_cache import pixels
 
 __all__ = [
@@ -17,13 +16,11 @@ __all__ = [
     "PROTOCOLS",
     "SETS",
     "Dataset",
-    "Findings",
     "Images",
     "as_pixels",
     "check",
     "digest",
     "how_to_obtain",
-    "is_image",
     "is_own_set",
     "load_data",
     "location",

@@ -1,7 +1,6 @@
 """Finding a benchmark under a folder and making sure that it is whole. A partial copy never becomes a Dataset."""
 
 import json
-from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -9,12 +8,11 @@ import numpy as np
 from reidkit.errors import ReidkitError
 from reidkit.workbench.data.contents import examine_files
 from reidkit.workbench.data.dataset import Dataset
-from reidkit.workbench.data.facts import SETS, WARD_SETS, benchmark
+from reidkit.workbench.data.facts import GENERATED, SETS, WARD_SETS
 from reidkit.workbench.data.findings import Findings, count, some
 from reidkit.workbench.data.folders import find_roots, read_text
 from reidkit.workbench.data.images import Splits, all_paths
 
-GENERATED = "generated-"
 MANIFEST = "generated.json"
 MANIFEST_COUNTS = {
     "train_people": "training people",
@@ -26,45 +24,55 @@ UNCONVERTED_DUKE = {"training images": 16522, "queries": 2228}
 
 
 def examine_folder(asked: str, folder: Path, afresh: bool = False) -> tuple[Dataset | None, Findings]:
-    """The set, if it is sound, and the findings. A tree with a manifest is generated, whatever name was asked for."""
-    name = asked.removeprefix(GENERATED)
-    facts = benchmark(name)
-    findings = Findings(facts.title, folder, expected=facts.counts)
+    """Returns the set, if it is sound, and the findings. A folder with a manifest is generated, whatever was asked."""
+    name = GENERATED.get(asked, asked)
+    facts = SETS[name]
+    findings = Findings(facts.title, folder, expected=facts.counts, authority="published")
     try:
-        root = findings.location = _find_root(name, folder)
-        if generated := asked != name or (root / MANIFEST).exists():
-            findings.title, findings.authority = f"Generated stand-in for {facts.title}", "manifest"
+        root = _find_root(name, folder)
+        findings.location = root
+        generated = asked in GENERATED or (root / MANIFEST).exists()
+        if generated:
+            findings.title = f"Generated stand-in for {facts.title}"
+            findings.authority = "manifest"
             findings.expected = _manifest_counts(name, root / MANIFEST)
         splits = facts.read(name, root)
     except ReidkitError as error:
         findings.problems.append(str(error))
         return None, findings
 
-    picture, faults = examine_files(root, all_paths(splits), afresh)
-    findings.problems += _missing_cameras(splits, facts.cameras if not generated or name == "sysu" else 0)
-    findings.problems += _shared_people(splits)
-    _compare_counts(name, splits, findings)
-    findings.problems += faults.values()
-    label = GENERATED * generated + name
+    known, faults = examine_files(root, all_paths(splits), afresh)
+    if name == "sysu" or not generated:
+        train, test = splits[1]
+        for camera in np.setdiff1d(range(1, facts.cameras + 1), [*train.camera, *test.camera]):
+            findings.problems.append(f"Camera {camera} is missing: it has no image. Unpack the whole set again.")
+    _check_splits(name, splits, findings)
+    findings.problems += sorted(faults.values())
+    label = f"generated-{name}" if generated else name
     dataset = Dataset(name, label, generated, population(label), splits)
     if not findings.problems:
-        dataset.review_leaks(picture, findings)
+        dataset.review_leaks(known, findings)
     return None if findings.problems else dataset, findings
 
 
 def population(label: str) -> str:
+    """Returns the name of the group of people whom a set shows."""
     return "ward" if label in WARD_SETS else label
 
 
 def _find_root(name: str, folder: Path) -> Path:
+    """Returns the one folder, in or under `folder`, that has the layout of the set `name`."""
     facts = SETS[name]
     if not folder.is_dir():
         found = "is a file. If it is an archive, unpack it first" if folder.exists() else "does not exist"
         raise ReidkitError(f"Expected the folder of {facts.title}, but {folder} {found}.")
+
+    def could_be_ours(root: Path) -> bool:
+        """Rules out a folder that is named after another set, which may have the same layout."""
+        return facts.is_called(root) or not any(other.is_called(root) for other in SETS.values())
+
     roots = find_roots(folder, facts.is_root)
-    roots = [
-        root for root in roots if facts.is_called(root) or not any(s.is_called(root) for s in SETS.values())
-    ] or roots
+    roots = list(filter(could_be_ours, roots)) or roots
     if not roots:
         raise ReidkitError(
             f"No folder in or under {folder} holds {facts.layout}, as {facts.title} does. Check the path."
@@ -75,42 +83,37 @@ def _find_root(name: str, folder: Path) -> Path:
 
 
 def _manifest_counts(name: str, file: Path) -> dict[str, int]:
+    """Reads the counts that a generated set should have."""
     text = read_text(file)
     try:
         manifest = json.loads(text)
-        version, made_for = manifest["format"], manifest["name"]
+        found = f"{manifest['name']} in format {manifest['format']}"
         counts = {what: int(manifest["counts"][key]) for key, what in MANIFEST_COUNTS.items()}
     except (ValueError, KeyError, TypeError) as error:
         raise ReidkitError(f"{file} is damaged ({error!r}). Generate the set again.") from error
-    if (version, made_for) != (1, name):
-        raise ReidkitError(f"Expected {name} in format 1, but {file} describes {made_for} in format {version}.")
+    if found != f"{name} in format 1":
+        raise ReidkitError(f"Expected {name} in format 1, but {file} describes {found}.")
     return counts
 
 
-def _missing_cameras(splits: Splits, cameras: int) -> Iterator[str]:
-    present = {camera for images in splits[1] for camera in images.camera.tolist()}
-    for camera in sorted(set(range(1, cameras + 1)) - present):
-        yield f"Camera {camera} is missing: there is no image from it. Unpack the whole set again."
-
-
-def _shared_people(splits: Splits) -> Iterator[str]:
+def _check_splits(name: str, splits: Splits, findings: Findings) -> None:
+    """Checks that every split keeps its identities apart and has the expected counts. The first's counts are shown."""
+    problems = findings.problems
     for split, (train, test) in splits.items():
-        if shared := np.intersect1d(train.person, test.person).tolist():
-            yield f"Split {split} both trains and tests on person {some(shared)}. Restore the set's own split."
-
-
-def _compare_counts(name: str, splits: Splits, findings: Findings) -> None:
-    """Every split must have the expected counts. The findings show the first's."""
-    for split, (train, test) in splits.items():
-        counts = count(train, test, not_people=SETS[name].not_people)
+        shared = np.intersect1d(train.person, test.person).tolist()
+        if shared:
+            problems.append(f"Split {split} both trains and tests on person {some(shared)}. Restore the set's lists.")
+        counts = count(train, test, SETS[name].not_people)
         findings.found = findings.found or {what: counts[what] for what in findings.expected}
         if name == "occluded-duke" and UNCONVERTED_DUKE.items() <= counts.items():
-            findings.problems.append(f"These are the counts of DukeMTMC-reID, not yet converted. {SETS[name].source}")
+            problems.append(f"These are the counts of DukeMTMC-reID, not yet converted. {SETS[name].source}")
         wrong = [
-            f"{counts[what]:,} {what} instead of {n:,}" for what, n in findings.expected.items() if counts[what] != n
+            f"{counts[what]:,} {what} instead of {expected:,}"
+            for what, expected in findings.expected.items()
+            if counts[what] != expected
         ]
         if wrong:
-            findings.problems.append(
+            problems.append(
                 f"{f'Split {split}' if len(splits) > 1 else 'This copy'} has {', '.join(wrong)}. "
-                "Scores on it would not be the benchmark's: restore the whole set, or list what you have in a CSV file."
+                "Scores on it would not be the benchmark's. Restore the whole set, or list what you have in a CSV file."
             )

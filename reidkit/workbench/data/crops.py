@@ -1,6 +1,6 @@
-"""The pictures in a user's folder, whatever they are called, and whether each can be read."""
+"""The images in a user's folder, whatever they are called, and whether each can be read."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -9,19 +9,23 @@ from PIL import Image
 from reidkit.errors import ReidkitError
 from reidkit.workbench.data.contents import in_threads
 from reidkit.workbench.data.decoding import FORMATS, MAX_PIXELS, read_image
+from reidkit.workbench.data.findings import some
 from reidkit.workbench.data.folders import printable, walk
-from reidkit.workbench.data.naming import is_image
 
-# A file with one of these endings is meant as a picture, so failing to read it is an error.
-OTHER_PICTURES = ".gif .ppm .pgm .pbm .jfif .jpe .heic .heif .hif .avif .jxl .jp2 .dng .cr2 .cr3 .nef .arw .psd .svg"
-FAULTS_SHOWN = 50
+# A file with one of these endings is meant as an image, so failing to read it is an error.
+IMAGE_ENDINGS = (
+    ".jpg .jpeg .png .bmp .tif .tiff .webp .gif .ppm .pgm .pbm .jfif .jpe .heic .heif .hif .avif .jxl .jp2 .dng .cr2 "
+    ".cr3 .nef .arw .psd .svg"
+)
 QUICK_PIXELS = 50_000_000  # about a second of decoding
 
 
 @dataclass
 class Crops:
+    """The images under one folder."""
+
     folder: Path  # absolute
-    paths: list[Path] = field(default_factory=list)  # in order of name
+    paths: list[Path] = field(default_factory=list)  # in the order of Python's `sorted`
     area: int = 0  # pixels in all of them
     ignored: list[str] = field(default_factory=list)  # what else the folder holds, each with the reason
     faults: list[str] = field(default_factory=list)
@@ -30,18 +34,19 @@ class Crops:
         return len(self.paths)
 
     def name(self, path: Path) -> str:
-        """Relative to the folder, with forward slashes."""
+        """Returns the path relative to the folder, with forward slashes."""
         return printable(path.relative_to(self.folder).as_posix())
 
     @property
     def names(self) -> list[str]:
-        return [self.name(path) for path in self.paths]
+        """The name of each image."""
+        return list(map(self.name, self.paths))
 
 
 def list_crops(
     folder: Path, role: str, apart: Mapping[Path, str] = {}, ours: Callable[[Path], set[Path]] = lambda _: set()
 ) -> Crops:
-    """Every picture at any depth, judged by its header.
+    """Lists every image at any depth, judged by its header.
 
     `apart` says why certain folders inside are left out, and `ours` gives the files in a folder that reidkit wrote.
     """
@@ -58,59 +63,48 @@ def list_crops(
             if path not in others:
                 _add(crops, path)
     if not crops.paths and not crops.faults:
-        raise ReidkitError(f"The {role} folder {printable(folder)} holds no pictures ({', '.join(FORMATS)}).")
-    crops.paths.sort(key=Path.as_posix)
+        raise ReidkitError(f"The {role} folder {printable(folder)} holds no images ({', '.join(FORMATS)}).")
+    crops.paths.sort()
     return crops
 
 
-def _add(crops: Crops, path: Path) -> None:
-    if path.exists() and not path.is_file():
-        crops.ignored.append(f"{printable(path)} (not a plain file)")
-    elif (area := _area(path)) and area <= MAX_PIXELS:
-        crops.paths.append(path)
-        crops.area += area
-    elif area is None and not is_image(f"x{path.suffix}") and path.suffix.lower() not in OTHER_PICTURES.split():
-        crops.ignored.append(f"{printable(path)} (not a picture that can be read)")
-    elif area is None and path.suffix.lower() in (".heic", ".heif"):
-        crops.faults.append(f"{printable(path)} is in the HEIC format, which cannot be read. Save it as JPEG or PNG.")
-    else:
-        crops.faults.append(_fault(path) or f"{printable(path)} changed while it was being read.")
-
-
-def _area(path: Path) -> int | None:
-    """Pixels, by the header alone. None for a file in no known format, and 0 for one that cannot be opened."""
-    try:
-        with Image.open(path, formats=FORMATS) as image:
-            return image.width * image.height
-    except Image.UnidentifiedImageError:
-        return None
-    except Exception:  # read_image will say why
-        return 0
-
-
-def _fault(path: Path) -> str | None:
-    try:
-        read_image(path)
-    except ReidkitError as error:
-        return printable(error)
-    return None
-
-
-def check_readable(folders: Sequence[Crops]) -> None:
+def check_readable(folders: list[Crops]) -> None:
     """Decodes everything, which costs little beside embedding it. A fault in a header is reported without waiting."""
     faults = [fault for crops in folders for fault in crops.faults]
-
-    def decode(path: Path) -> None:
-        if fault := _fault(path):
-            faults.append(fault)
-
     if not faults or sum(crops.area for crops in folders) <= QUICK_PIXELS:
-        in_threads(decode, [path for crops in folders for path in crops.paths], "Checking pictures")
+        paths = [path for crops in folders for path in crops.paths]
+        in_threads(lambda path: _decode(path, faults), paths, "Checking images")
     refuse_faults(faults)
 
 
 def refuse_faults(faults: list[str]) -> None:
-    if named := sorted(set(faults)):
-        more = [f"And {len(named) - FAULTS_SHOWN:,} more."] if len(named) > FAULTS_SHOWN else []
-        headline = "Nothing was embedded. Mend these files, or move them out of the folders:"
-        raise ReidkitError("\n".join([headline, *named[:FAULTS_SHOWN], *more]))
+    """Raises an error that names the unreadable files, if there are any."""
+    if faults:
+        raise ReidkitError("Fix these files, or move them out of the folders:\n" + some(sorted(faults), 50, "\n"))
+
+
+def _add(crops: Crops, path: Path) -> None:
+    """Adds a file to the images, to what is ignored, or to the faults."""
+    if path.exists() and not path.is_file():
+        crops.ignored.append(f"{printable(path)} (not a plain file)")
+        return
+    try:
+        with Image.open(path, formats=FORMATS) as image:
+            area = image.width * image.height
+        if area <= MAX_PIXELS:
+            crops.paths.append(path)
+            crops.area += area
+            return
+    except Exception as error:  # Pillow raises errors of many kinds, and `read_image` explains them
+        if isinstance(error, Image.UnidentifiedImageError) and path.suffix.lower() not in IMAGE_ENDINGS.split():
+            crops.ignored.append(f"{printable(path)} (not an image that can be read)")
+            return
+    _decode(path, crops.faults)
+
+
+def _decode(path: Path, faults: list[str]) -> None:
+    """Decodes an image, and adds to `faults` the reason if that fails."""
+    try:
+        read_image(path)
+    except ReidkitError as error:
+        faults.append(printable(error))

@@ -1,6 +1,5 @@
 """A data set that is ready to train and score on."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Self
 
@@ -8,18 +7,20 @@ import numpy as np
 
 from reidkit.errors import ReidkitError
 from reidkit.workbench.data.contents import examine_files
-from reidkit.workbench.data.facts import CUSTOM, DIRECTIONS, PROTOCOLS, SETS, STANDARD, how_to_obtain
+from reidkit.workbench.data.facts import CUSTOM, PROTOCOLS, SETS, STANDARD, how_to_obtain
 from reidkit.workbench.data.findings import Findings
 from reidkit.workbench.data.images import Images, Splits, all_paths
-from reidkit.workbench.data.leaks import review_leaks, without_blanks
+from reidkit.workbench.data.leaks import Known, review_leaks
 
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
+    """A checked data set, as `rk.load_data` returns it."""
+
     name: str  # the set that this is, or stands in for
     label: str  # what tables and file names call it: "sysu", "generated-sysu", "sysu-held-out"
     generated: bool
-    population: str  # equal for two sets exactly when their person numbers mean the same people
+    population: str  # equal for two sets exactly when their identity numbers mean the same people
     all_splits: Splits = field(repr=False)
     split: int = 1
     is_held_out: bool = False
@@ -30,65 +31,75 @@ class Dataset:
 
     @property
     def train(self) -> Images:
+        """The training images of the present split."""
         return self.all_splits[self.split][0]
 
     @property
     def test(self) -> Images:
+        """The test images of the present split, queries and gallery together."""
         return self.all_splits[self.split][1]
 
     @property
     def splits(self) -> tuple[int, ...]:
+        """The numbers of the splits. RegDB has ten, and every other set has one."""
         return tuple(self.all_splits)
 
     @property
     def protocols(self) -> tuple[str, ...]:
-        """Those scored by default. Where one modality of an own set queries the other, the reverse is among them."""
-        if self.name != CUSTOM or self.is_held_out or not len(self.test):
-            return PROTOCOLS.get(self.rules, (STANDARD,))
-        reverses = zip(DIRECTIONS, (self.test.infrared, ~self.test.infrared), strict=True)
-        return STANDARD, *(name for name, queries in reverses if (self.test.is_query == queries).all())
+        """The protocols scored by default. If one modality of an own set queries the other, the reverse is added."""
+        test = self.test
+        if self.name == CUSTOM and len(test) and not self.is_held_out:
+            if (test.is_query == test.infrared).all():
+                return STANDARD, "visible-to-infrared"
+            if (test.is_query != test.infrared).all():
+                return STANDARD, "infrared-to-visible"
+        return PROTOCOLS.get(self.rules, (STANDARD,))
 
     @property
     def rules(self) -> str:
+        """The name of the set whose scoring rules apply."""
         return CUSTOM if self.is_held_out else self.name
 
     def with_split(self, split: int) -> Self:
+        """Returns the same set with another of its `splits` as the present one."""
         if split not in self.splits:
             raise ReidkitError(f"{self.label} has no split {split!r}. Choose from: {', '.join(map(str, self.splits))}.")
         return replace(self, split=int(split))
 
     def how_to_obtain(self) -> str:
-        """Where the real set comes from, and how to give reidkit a copy."""
+        """Says where the real set comes from, and how to give reidkit a copy."""
         return how_to_obtain(self.name)
 
     def held_out(self) -> Self:
-        """The set to tune on: every fifth training person becomes a test person, and the real test set goes unused."""
+        """Returns a set to tune on: every fifth training identity is for testing, and the real test set is unused."""
         if self.is_held_out:
             return self
         if len(self.train.people) < 6:
             raise ReidkitError(
-                f"Holding people out needs at least 6 training people, and {self.label} has {len(self.train.people)}."
+                f"A held-out set needs at least 6 training identities, and {self.label} has {len(self.train.people)}."
             )
         splits = {}
         for number, (train, _) in self.all_splits.items():
             held = np.isin(train.person, train.people[::5])
             splits[number] = train[~held], with_queries(train[held])
         held_out = replace(self, label=f"{self.label}-held-out", all_splits=splits, is_held_out=True)
-        if root := self.train.root:  # copies among the training images were harmless until now
-            findings = Findings(held_out.label, root)
-            held_out.review_leaks(examine_files(root, all_paths(splits))[0], findings)
+        if self.train.root:  # copies among the training images were harmless until now
+            findings = Findings(held_out.label, self.train.root)
+            known, _ = examine_files(self.train.root, all_paths(splits))
+            held_out.review_leaks(known, findings)
             findings.announce()
         return held_out
 
-    def review_leaks(self, picture: Mapping[str, str], findings: Findings) -> None:
-        may_have_own = not (self.generated or self.name == CUSTOM or SETS[self.name].has_no_leaks)
-        telling = picture if self.name == CUSTOM else without_blanks(self.all_splits, picture)
-        review_leaks(self.all_splits, telling, findings, may_have_own)
+    def review_leaks(self, known: Known, findings: Findings) -> None:
+        """Adds to the findings any copies of images that would inflate this set's scores."""
+        is_benchmark = self.name != CUSTOM
+        may_be_published = is_benchmark and not self.generated and not SETS[self.name].has_no_leaks
+        review_leaks(self.all_splits, known, findings, may_be_published, skip_blanks=is_benchmark)
 
 
 def with_queries(test: Images) -> Images:
-    """Mark as queries the infrared images or, with one modality, each person's first image from each camera."""
+    """Marks as queries the infrared images or, with one modality, each identity's first image from each camera."""
     if test.infrared.any() and not test.infrared.all():
         return replace(test, is_query=test.infrared)
-    _, firsts = np.unique(np.stack([test.person, test.camera]), axis=1, return_index=True)
+    _, firsts = np.unique([test.person, test.camera], axis=1, return_index=True)
     return replace(test, is_query=np.isin(np.arange(len(test)), firsts))

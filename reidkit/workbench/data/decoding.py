@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from threading import Lock
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from PIL import Image, ImageFile, ImageOps, TiffImagePlugin
@@ -16,6 +16,7 @@ from reidkit.workbench.data.thermal import stretched
 
 MAX_PIXELS = 25_000_000
 FORMATS = ("JPEG", "PNG", "BMP", "TIFF", "WEBP", "GIF", "PPM")
+_PLANES = "its values are stored in separate planes, which Pillow cannot read at this depth"
 
 # Pillow can unpack float64 grey, NumPy's default type, but its table of TIFF types leaves it out.
 for _order, _raw_mode in ((TiffImagePlugin.II, "F;64F"), (TiffImagePlugin.MM, "F;64BF")):
@@ -26,43 +27,75 @@ _flags_lock = Lock()
 
 
 class Decoded(NamedTuple):
+    """An image, and whether it took more than a plain reading of its file."""
+
     image: Image.Image
-    restored: bool  # whether a plain reading and stretch would have lost a thermal image's contrast
+    restored: bool  # if so, its pixels go into a run's key beside the file's bytes
 
 
 def read_image(path: str | Path) -> Image.Image:
-    """The picture as a person sees it: upright, 8-bit RGB, with anything transparent shown on white."""
+    """Reads an image as a person sees it: upright, in 8-bit RGB, and with anything transparent shown on white.
+
+    Args:
+        path: A JPEG, PNG, BMP, TIFF, WebP, GIF or PPM file. Grey values of more than 8 bits are stretched.
+
+    Returns:
+        A Pillow image at the file's own size.
+    """
     return decode(path).image
 
 
 def prepare(path: str | Path, size: tuple[int, int], red_only: bool = False) -> np.ndarray:
-    """uint8 (H, W, 3) for `size` = (H, W), by Lanczos resizing. `red_only` repeats red, to simulate infrared."""
+    """Reads an image file as uint8 (H, W, 3) for `size` = (H, W). `red_only` repeats red, to simulate infrared."""
     return resized(read_image(path), size, red_only)
 
 
 def resized(image: Image.Image, size: tuple[int, int], red_only: bool) -> np.ndarray:
-    height, width = size
-    array = np.array(image.resize((width, height), Image.Resampling.LANCZOS))
+    """Resizes an RGB image with the Lanczos filter, to uint8 (H, W, 3)."""
+    array = np.array(image.resize(size[::-1], Image.Resampling.LANCZOS))
     return array[:, :, [0, 0, 0]] if red_only else array
 
 
 def decode(path: str | Path) -> Decoded:
-    with strictly(path), Image.open(path, formats=FORMATS) as stored:
+    """Decodes a file, working round the kinds of TIFF and PNG that Pillow reads wrongly."""
+    # Given a path, Pillow maps an uncompressed TIFF into memory, and scrambles one that has a quarter-turn tag.
+    with strictly(path), Path(path).open("rb") as file, Image.open(file, formats=FORMATS) as stored:
         if stored.width * stored.height > MAX_PIXELS:
             raise Image.DecompressionBombError
         raw_mode = _raw_mode_of(stored)
-        if re.fullmatch(r"[FI];\d+B[FS]", raw_mode) and stored.tile[0].codec_name == "libtiff":
+        tags: Any = getattr(stored, "tag_v2", {})
+        in_planes = tags.get(TiffImagePlugin.PLANAR_CONFIGURATION) == 2
+        white_is_zero = tags.get(TiffImagePlugin.PHOTOMETRIC_INTERPRETATION) == 0
+        compressed = getattr(stored, "use_load_libtiff", False)
+        if in_planes and not compressed:  # Pillow then takes each plane to hold plain values of its usual depth
+            usual_bits = 32 if stored.mode in "IF" and tags.prefix == b"II" else 8
+            if white_is_zero or tags[TiffImagePlugin.BITSPERSAMPLE][0] != usual_bits:
+                raise ValueError(_PLANES)
+        if re.fullmatch(r"(RGB[AX]?|LA);16[BLN]", raw_mode):
+            grey = _deep_grey(path, stored, raw_mode)
+            if grey and in_planes:
+                raise ValueError(_PLANES)
+            if grey:
+                return Decoded(grey, True)
+        swapped = compressed and bool(re.fullmatch(r"[FI];\d+B[FS]", raw_mode))
+        if swapped:
             _unpack_as(stored, raw_mode.replace("B", "N"))  # libtiff has put the bytes in order already
-            return Decoded(as_rgb(stored).image, True)
-        if re.fullmatch(r"(RGB[AX]?|LA);16[BLN]", raw_mode) and (grey := _deep_grey(path, stored, raw_mode)):
-            return Decoded(as_rgb(grey).image, True)
-        return as_rgb(stored)
+        image, restored = as_rgb(stored)
+        if white_is_zero and stored.mode.startswith(("I", "F")):  # Pillow inverts only 8 bits or fewer
+            return Decoded(ImageOps.invert(image), True)
+        return Decoded(image, restored or swapped)
 
 
 def as_rgb(stored: Image.Image) -> Decoded:
-    image, has_fill = ImageOps.exif_transpose(stored), False
+    """Turns a Pillow image upright, stretches it if it is deep grey, and shows what is transparent on white."""
+    image = ImageOps.exif_transpose(stored)
+    has_fill = False
     if image.mode.startswith(("I", "F")):
-        grey, has_fill = stretched(np.asarray(image, dtype=np.float64))
+        values = np.asarray(image, dtype=np.float64)
+        opaque = values != image.info.get("transparency", np.nan)
+        if not opaque.all():
+            return Decoded(_stretched_on_white(values, 255 * opaque), True)
+        grey, has_fill = stretched(values)
         image = Image.fromarray(grey)
     elif image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
@@ -71,7 +104,7 @@ def as_rgb(stored: Image.Image) -> Decoded:
 
 @contextmanager
 def strictly(name: object) -> Iterator[None]:
-    """Damage in the image `name` is an error, even where other code has told Pillow to accept truncated files."""
+    """Makes damage in the image `name` an error, even where other code has told Pillow to accept truncated files."""
     with _flags_lock:
         _flags_found.append(ImageFile.LOAD_TRUNCATED_IMAGES)
         ImageFile.LOAD_TRUNCATED_IMAGES = False
@@ -80,10 +113,9 @@ def strictly(name: object) -> Iterator[None]:
     except Image.DecompressionBombError as error:
         raise ReidkitError(f"{name} has more than {MAX_PIXELS:,} pixels. Crop it to one person.") from error
     except Exception as error:  # Pillow's decoders raise many kinds of error on damaged files
-        is_odd_tiff = isinstance(error, Image.UnidentifiedImageError) and str(name).lower().endswith((".tif", ".tiff"))
-        advice = ", or if it holds float16 or several float channels, save it as one of float32" * is_odd_tiff
         raise ReidkitError(
-            f"{name} cannot be read as an image ({error}). Replace it with a sound copy{advice}."
+            f"{name} cannot be read as an image ({error}). Replace it with a sound JPEG, PNG, BMP, TIFF or WebP file. "
+            "HEIC must be converted, and a TIFF with float16 or several deep channels saved as one channel of float32."
         ) from error
     finally:
         with _flags_lock:
@@ -91,7 +123,7 @@ def strictly(name: object) -> Iterator[None]:
 
 
 def _deep_grey(path: str | Path, stored: Image.Image, raw_mode: str) -> Image.Image | None:
-    """A 16-bit grey picture that was saved in several channels, or None if it is in colour.
+    """Returns a 16-bit grey image that was saved in several channels, stretched, or None if it is in colour.
 
     Pillow keeps only the upper byte of such values. Unpacking the file in the other byte order gives the lower one.
     """
@@ -102,16 +134,23 @@ def _deep_grey(path: str | Path, stored: Image.Image, raw_mode: str) -> Image.Im
     with Image.open(path, formats=FORMATS) as again:
         _unpack_as(again, "RGBA" if raw_mode.startswith("LA") else raw_mode[:-1] + other)
         lower = np.asarray(ImageOps.exif_transpose(again))
-    return Image.fromarray(np.where(upper[..., 3], 256.0 * upper[..., 1] + lower[..., 1], np.nan).astype(np.float32))
+    return _stretched_on_white(256.0 * upper[..., 1] + lower[..., 1], upper[..., 3])
+
+
+def _stretched_on_white(values: np.ndarray, alpha: np.ndarray) -> Image.Image:
+    """Stretches the deep grey values (H, W) that can be seen, and lays them on white by `alpha`, from 0 to 255."""
+    grey, _ = stretched(np.where(alpha, values, np.nan))
+    return as_rgb(Image.fromarray(np.dstack([grey, alpha]).astype(np.uint8))).image
 
 
 def _raw_mode_of(stored: ImageFile.ImageFile) -> str:
-    """Pillow's name for how a PNG or TIFF file stores a pixel, such as "RGB;16B"."""
+    """Returns Pillow's name for how a PNG or TIFF file stores a pixel, such as "RGB;16B"."""
     arguments = stored.tile[0].args if stored.format in ("PNG", "TIFF") else ""
     return str(arguments[0] if isinstance(arguments, tuple) else arguments)
 
 
 def _unpack_as(stored: ImageFile.ImageFile, raw_mode: str) -> None:
+    """Makes Pillow unpack the file's bytes in another raw mode."""
     stored.tile = [
         tile._replace(args=(raw_mode, *tile.args[1:]) if isinstance(tile.args, tuple) else raw_mode)
         for tile in stored.tile

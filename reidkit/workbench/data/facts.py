@@ -1,22 +1,23 @@
 """The facts about each data set: how to obtain it, its terms, its layout, its protocols and its published counts."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from reidkit.errors import unknown
 from reidkit.workbench.data import readers
-from reidkit.workbench.data.folders import Entries
 from reidkit.workbench.data.images import Splits
 
 STANDARD = "standard"
 DIRECTIONS = ("visible-to-infrared", "infrared-to-visible")
-CUSTOM = "custom"  # the name of every CSV set, and of the rules by which those and held-out people are scored
+CUSTOM = "custom"  # the name of every own set, and of the rules by which those and held-out people are scored
 
 
 @dataclass(frozen=True)
 class Benchmark:
+    """What is published about one data set."""
+
     title: str
     source: str
     terms: str
@@ -30,29 +31,37 @@ class Benchmark:
     searched: dict[str, int] = field(default_factory=dict)  # by protocol, where galleries draw on fewer images
     everyone: tuple[int, ...] = ()  # people in training and testing together, where no folder tells the two apart
     not_people: tuple[int, ...] = ()  # the person numbers of junk and strangers
-    has_no_leaks: bool = False  # known only of a set whose pictures have been examined
+    has_no_leaks: bool = False  # known only of a set whose images have been examined
 
     def sizes(self, protocol: str) -> tuple[int, int, int]:
-        """A protocol's queries, the people among them, and the images that a gallery may hold."""
-        names = ["test infrared images", "test people", "test visible images"]
-        names = ["queries", "query people", "gallery images"] if "queries" in self.counts else names
-        queries, people, gallery = (self.counts[name] for name in names[:: -1 if protocol == DIRECTIONS[0] else 1])
+        """Returns a protocol's numbers of queries, of identities among them, and of images that a gallery may hold."""
+        if "queries" in self.counts:
+            names = "queries", "query people", "gallery images"
+        elif protocol == "visible-to-infrared":
+            names = "test visible images", "test people", "test infrared images"
+        else:
+            names = "test infrared images", "test people", "test visible images"
+        queries, people, gallery = map(self.counts.__getitem__, names)
         return queries, people, self.searched.get(protocol, gallery)
 
-    def is_root(self, inside: Entries) -> bool:
-        return all(any(re.fullmatch(mark, name) for name in inside) for mark in self.marks)
+    def is_root(self, names: Collection[str]) -> bool:
+        """Says whether a folder whose entries have these lower-case names has this set's layout."""
+        return all(any(re.fullmatch(mark, name) for name in names) for mark in self.marks)
 
     def is_called(self, root: Path) -> bool:
-        return re.search(self.folder_name, root.name.lower()) is not None
+        """Says whether the folder is named after this set."""
+        return bool(re.search(self.folder_name, root.name.lower()))
 
 
-def _two_modalities(train: tuple[int, int, int], test: tuple[int, int, int]) -> dict[str, int]:
+def _two_modalities(train: tuple[int, ...], test: tuple[int, ...]) -> dict[str, int]:
+    """Names the counts of identities, visible images and infrared images in each half of a set."""
     kinds = ("people", "visible images", "infrared images")
-    parts = {"training": train, "test": test}
-    return {f"{part} {kind}": n for part, numbers in parts.items() for kind, n in zip(kinds, numbers, strict=True)}
+    names = [f"{half} {kind}" for half in ("training", "test") for kind in kinds]
+    return dict(zip(names, train + test, strict=True))
 
 
 def _searched(people: int, queries: int, gallery: int) -> dict[str, int]:
+    """Names the counts of a test set that has fixed queries."""
     return {"query people": people, "queries": queries, "gallery images": gallery}
 
 
@@ -185,15 +194,18 @@ PROTOCOLS = {name: facts.protocols for name, facts in SETS.items()}
 WARD_SETS = ("ward", "ward-ir")  # one set of photographs, read in two ways
 # The name of each generated set, which is also its label and its population, and the set that it stands in for.
 GENERATED = {f"generated-{name}": name for name in SETS if name not in WARD_SETS}
+NAMES = (*SETS, *GENERATED)
 
 
 def benchmark(name: str) -> Benchmark:
+    """Returns the facts about the set `name`."""
     if name not in SETS:
         raise unknown("data set", name, SETS)
     return SETS[name]
 
 
 def how_to_obtain(name: str) -> str:
+    """Says where the real set comes from, what its terms are, and how to give reidkit a copy."""
     facts = benchmark(name)
     return (
         f"{facts.title}: {facts.source}\nTerms: {facts.terms}\n"

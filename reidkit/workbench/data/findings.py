@@ -7,21 +7,21 @@ from pathlib import Path
 from reidkit.errors import ReidkitError
 from reidkit.workbench.data.images import Images
 
-SHOWN = 20  # problems; a set with a missing folder has thousands
-
 
 @dataclass(repr=False)
 class Findings:
+    """The report that `rk.data.check` returns. Printing it shows the counts, the notes and the problems."""
+
     title: str
     location: Path
     found: dict[str, int] = field(default_factory=dict)
     expected: dict[str, int] = field(default_factory=dict)
-    authority: str = "published"  # where `expected` comes from
+    authority: str = ""  # where `expected` comes from
     problems: list[str] = field(default_factory=list)  # any of these stops the set from loading
     notes: list[str] = field(default_factory=list)
 
     def announce(self) -> None:
-        """Raise if there is a problem, and else warn of each note."""
+        """Raises an error if there is a problem, and otherwise gives a warning for each note."""
         if self.problems:
             raise ReidkitError(str(self))
         for note in self.notes:
@@ -30,30 +30,31 @@ class Findings:
     def __repr__(self) -> str:
         lines = [f"{self.title} in {self.location}"]
         if self.found:
-            lines.append(f"{'':<26}{'found':>10}{self.authority if self.expected else '':>11}".rstrip())
+            lines.append(f"{'':<26}{'found':>10}{self.authority:>11}".rstrip())
         for what, number in self.found.items():
-            lines.append(f"{what:<26}{number:>10,}" + (f"{self.expected[what]:>11,}" if self.expected else ""))
+            expected = f"{self.expected[what]:>11,}" if self.expected else ""
+            lines.append(f"{what:<26}{number:>10,}{expected}")
         lines += [f"Note: {note}" for note in self.notes]
-        lines += [f"Problem: {problem}" for problem in self.problems[:SHOWN]] or ["No problems."]
-        if len(self.problems) > SHOWN:
-            lines.append(f"... and {len(self.problems) - SHOWN:,} more problems.")
+        lines.append(some([f"Problem: {problem}" for problem in self.problems], 20, "\n") or "No problems.")
         return "\n".join(lines)
 
 
 def count(train: Images, test: Images, not_people: tuple[int, ...] = ()) -> dict[str, int]:
-    """Every count by which a set is described somewhere. `not_people` are the numbers given to junk and strangers."""
+    """Returns every count by which a set is described. `not_people` are the numbers given to junk and strangers."""
 
     def people(images: Images) -> int:
-        return len(set(images.people.tolist()) - set(not_people))
+        """Counts the identities."""
+        return len(set(images.people) - set(not_people))
 
     counts = {}
-    for part, images in (("training", train), ("test", test)):
+    for half, images in (("training", train), ("test", test)):
         infrared = int(images.infrared.sum())
-        counts[f"{part} people"] = people(images)
-        counts[f"{part} images"] = len(images)
-        counts[f"{part} visible images"] = len(images) - infrared
-        counts[f"{part} infrared images"] = infrared
-    queries, gallery = test[test.is_query], test[~test.is_query]
+        counts[f"{half} people"] = people(images)
+        counts[f"{half} images"] = len(images)
+        counts[f"{half} visible images"] = len(images) - infrared
+        counts[f"{half} infrared images"] = infrared
+    queries = test[test.is_query]
+    gallery = test[~test.is_query]
     return counts | {
         "query people": people(queries),
         "queries": len(queries),
@@ -62,6 +63,8 @@ def count(train: Images, test: Images, not_people: tuple[int, ...] = ()) -> dict
     }
 
 
-def some(values: list) -> str:
-    """The first few of a long list, for a message."""
-    return ", ".join(map(str, values[:8])) + (f" and {len(values) - 8:,} more" if len(values) > 8 else "")
+def some(values: list, shown: int = 8, separator: str = ", ") -> str:
+    """Joins the first values of a list for a message, and says how many more there are."""
+    if len(values) > shown:
+        values = [*values[:shown], f"and {len(values) - shown:,} more"]
+    return separator.join(map(str, values))

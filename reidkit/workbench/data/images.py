@@ -1,10 +1,14 @@
 """A list of labelled image files, held as columns."""
 
+from collections import defaultdict
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
+
+Item = TypeVar("Item")
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,5 +58,13 @@ Splits = dict[int, tuple[Images, Images]]  # split number -> training images, te
 
 
 def all_paths(splits: Splits) -> list[str]:
-    """Each path of any split, once."""
-    return list({path: None for halves in splits.values() for images in halves for path in images.paths.tolist()})
+    """Returns each path of any split, once and in order."""
+    return sorted({path for halves in splits.values() for images in halves for path in images.paths.tolist()})
+
+
+def grouped(items: Iterable[Item], key: Callable[[Item], Any]) -> dict[Any, list[Item]]:
+    """Returns the items under each value of `key(item)`, in their own order. An absent key gives an empty list."""
+    groups = defaultdict(list)
+    for item in items:
+        groups[key(item)].append(item)
+    return groups

@@ -1,75 +1,85 @@
-"""Copies of one picture in two roles where they would inflate a score."""
+"""Copies of one image in two roles of a set, where they would inflate a score."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
 
+from reidkit.workbench.data.contents import FileFacts
+from reidkit.workbench.data.copies import find_copies
 from reidkit.workbench.data.findings import Findings, some
-from reidkit.workbench.data.images import Images, Splits
+from reidkit.workbench.data.images import Images, Splits, grouped
 
-TRAINED_ON = "in both training and testing"
-FINDS_ITSELF = "both a query and its own true match"
-OWN_SHARE = 0.01  # of a benchmark's queries or test images: so few copies may have been published with it
+PUBLISHED_SHARE = 0.01  # of a benchmark's queries or test images: so few copies may have been published with it
 BLANK_PEOPLE = 10
+Known = Mapping[str, FileFacts]
 
 
 class Leak(NamedTuple):
-    roles: str  # TRAINED_ON or FINDS_ITSELF
-    path: str  # the test image whose score is inflated
-    copy: str
-    among: int  # how many images have the role of `path`
+    """The images of a split that leak in one way."""
+
+    roles: str
+    pairs: list[tuple[str, str]]  # the path of each test image whose score is inflated, and of its copy
+    among: int  # how many images could have leaked in this way
 
 
-def find_leaks(train: Images, test: Images, picture: Mapping[str, str]) -> Iterator[Leak]:
-    """`picture` gives each path's digest, and one without a digest is passed over.
+def copies_between(images: Images, originals: Images, known: Known) -> list[tuple[str, str]]:
+    """Returns the path of each image that is an exact or near copy of an original, with that original's path."""
+    path_of = {known[path].signature: path for path in originals.paths.tolist()}
+    paths = images.paths.tolist()
+    copies = find_copies([known[path].signature for path in paths], path_of, images.person)
+    return [(paths[row], path_of[copies[row]]) for row in sorted(copies)]
 
-    A query's copy counts only as a true match: under another person it lowers the score, and from the query's own
-    camera it is removed from the ranking. Either modality may query the other.
+
+def find_leaks(train: Images, test: Images, known: Known) -> Iterator[Leak]:
+    """Finds test images that were trained on, and queries that are their own true match.
+
+    A query's copy counts only as a true match: under another identity it lowers the score, and from the query's own
+    camera it is removed from the ranking. It must be exact, since neighbouring frames of a video are near copies.
     """
-    trained = {picture[path]: path for path in train.paths.tolist() if path in picture}
-    paths, camera = test.paths.tolist(), test.camera.tolist()
-    copies = defaultdict(list)
-    for row, (path, person) in enumerate(zip(paths, test.person.tolist(), strict=True)):
-        if path in picture:
-            copies[picture[path], person].append(row)
-            if picture[path] in trained:
-                yield Leak(TRAINED_ON, path, trained[picture[path]], len(test))
-    told = set()
-    for is_query in (test.is_query, test.infrared):
-        queries = int(is_query.sum())
-        for rows in (rows for rows in copies.values() if len(rows) > 1):
-            gallery = {camera[row]: row for row in rows if not is_query[row]}
-            for query in (row for row in rows if is_query[row] and row not in told):
-                if (match := next((row for where, row in gallery.items() if where != camera[query]), None)) is not None:
-                    told |= {query, match}
-                    yield Leak(FINDS_ITSELF, paths[query], paths[match], queries)
+    yield Leak("in both training and testing", copies_between(test, train, known), len(test))
+
+    paths = test.paths.tolist()
+    groups = grouped(range(len(test)), lambda row: (known[paths[row]].signature, test.person[row]))
+    repeated = [rows for rows in groups.values() if len(rows) > 1]
+    for is_query in (test.is_query, test.infrared):  # either modality may query the other
+        pairs = []
+        for rows in repeated:
+            match_in = {test.camera[row]: paths[row] for row in rows if not is_query[row]}
+            for row in rows:
+                other_cameras = match_in.keys() - {test.camera[row]}
+                if is_query[row] and other_cameras:
+                    pairs.append((paths[row], match_in[min(other_cameras)]))
+        if pairs:
+            yield Leak("both a query and its own true match", pairs, is_query.sum())
+            return
 
 
-def without_blanks(splits: Splits, picture: Mapping[str, str]) -> dict[str, str]:
-    """A picture that is filed under many people, such as a black frame, gives none of them away."""
-    people = defaultdict(set)
-    for images in (images for halves in splits.values() for images in halves):
-        for path, person in zip(images.paths.tolist(), images.person.tolist(), strict=True):
-            people[picture[path]].add(person)
-    return {path: digest for path, digest in picture.items() if len(people[digest]) < BLANK_PEOPLE}
+def review_leaks(splits: Splits, known: Known, findings: Findings, may_be_published: bool, skip_blanks: bool) -> None:
+    """Adds each leak to the problems, or to the notes if the set may have been published with so few.
 
-
-def review_leaks(splits: Splits, picture: Mapping[str, str], findings: Findings, may_have_own: bool) -> None:
-    """A leak is a problem, unless the set `may_have_own` and they are few: those count in everyone's scores."""
+    `skip_blanks` passes over any image that is filed under many identities, such as a black frame.
+    """
     for split, (train, test) in splits.items():
-        leaks = list(find_leaks(train, test, picture))
-        for roles in (TRAINED_ON, FINDS_ITSELF):
-            if found := [leak for leak in leaks if leak.roles == roles]:
-                text = (
-                    f"{f'Split {split}: ' * (len(splits) > 1)}{len(found):,} "
-                    f"{'picture is' if len(found) == 1 else 'pictures are'} {roles}, which inflates the scores: "
-                    f"{some([f'{leak.path} = {leak.copy}' for leak in found])}."
-                )
-                if may_have_own and len(found) <= np.ceil(OWN_SHARE * found[0].among):
-                    findings.notes.append(f"{text} So few may be the benchmark's own, so they are kept.")
-                else:
-                    findings.problems.append(
-                        f"{text} Restore the set's own files, or leave the copies out of a CSV file."
-                    )
+        if skip_blanks:
+            test = _without_blanks(train, test, known)
+        for leak in find_leaks(train, test, known):
+            if not leak.pairs:
+                continue
+            text = (
+                f"Split {split}: {len(leak.pairs):,} of {leak.among:,} images are {leak.roles}, which inflates the "
+                f"scores: {some([' = '.join(pair) for pair in leak.pairs])}."
+            )
+            if may_be_published and len(leak.pairs) <= np.ceil(PUBLISHED_SHARE * leak.among):
+                findings.notes.append(f"{text} So few may be the benchmark's own, so they are kept.")
+            else:
+                findings.problems.append(f"{text} Restore the set's own files, or leave the copies out of a CSV file.")
+
+
+def _without_blanks(train: Images, test: Images, known: Known) -> Images:
+    """Returns the test images whose pixels are filed under only a few identities."""
+    people: dict[str, set[int]] = {}
+    for images in (train, test):
+        for path, person in zip(images.paths.tolist(), images.person.tolist(), strict=True):
+            people.setdefault(known[path].signature, set()).add(person)
+    return test[[len(people[known[path].signature]) < BLANK_PEOPLE for path in test.paths.tolist()]]

@@ -1,5 +1,6 @@
 """From a name to a checked data set: the user's copy, a download, or generated people."""
 
+import os
 import shutil
 from collections.abc import Callable
 from pathlib import Path
@@ -11,65 +12,102 @@ from reidkit.experiment.scale import checked_scale
 from reidkit.workbench import synthetic
 from reidkit.workbench.config import config_file, configured_path, read_config
 from reidkit.workbench.data import ward
-from reidkit.workbench.data.checking import GENERATED, examine_folder, population
+from reidkit.workbench.data.checking import examine_folder, population
 from reidkit.workbench.data.dataset import Dataset
-from reidkit.workbench.data.facts import SETS, WARD_SETS, benchmark, how_to_obtain
+from reidkit.workbench.data.facts import GENERATED, NAMES, SETS, WARD_SETS, benchmark, how_to_obtain
 from reidkit.workbench.data.findings import Findings
 from reidkit.workbench.data.images import Images
-from reidkit.workbench.data.own_sets import examine_csv
+from reidkit.workbench.data.own_rows import Names
+from reidkit.workbench.data.own_sets import examine_own_set
 from reidkit.workbench.data.readers import REGDB_SPLITS
 from reidkit.workbench.files import lock
 
-NAMES = (*SETS, *(GENERATED + name for name in SETS if name not in WARD_SETS))
 
+def load_data(
+    name: str | Path, path: str | Path | None = None, *, scale: str = "demo", visible: Names = (), infrared: Names = ()
+) -> Dataset:
+    """Opens a benchmark by its name, or a set of your own from a CSV file or a folder of identities.
 
-def load_data(name: str | Path, path: str | Path | None = None, *, scale: str = "demo") -> Dataset:
-    """Open a data set by name, or the user's own from a CSV file.
+    A benchmark with a `path`, or with a location under [data] in reidkit.toml, is the real set. Without one, WARD is
+    downloaded, and generated people stand in for the other sets, except at `paper` scale.
 
-    With a `path`, or a location under [data] in reidkit.toml, this is the real set. Without one, WARD is downloaded,
-    and for the other sets generated people stand in, except at `paper` scale. "generated-sysu" asks for them by name.
+    Args:
+        name: A name such as "sysu", "ward-ir" or "generated-sysu", or the path of your CSV file or folder.
+        path: The benchmark's folder, or a folder above it. For a CSV file, the folder where its paths start.
+        scale: The size of a generated set. At "smoke" scale, reidkit.toml's locations are ignored, except WARD's.
+        visible: In a folder of identities, the names of the folders that hold visible images. Each is a camera.
+            Folders called visible, rgb, infrared, ir, thermal and the like need not be named.
+        infrared: The same for infrared images.
+
+    Returns:
+        The checked set, with `.train`, `.test`, `.protocols`, `.with_split(n)` and `.held_out()`.
+
+    Example:
+        data = rk.load_data("sysu", scale="smoke")
+        print(data.train, data.protocols)
     """
-    name, scale = _checked_name(name), checked_scale(scale)
+    name = _checked_name(name, visible, infrared)
+    scale = checked_scale(scale)
+    if not path and name in SETS and (scale != "smoke" or name in WARD_SETS):
+        path = location(name)
     if path or is_own_set(name):
-        return _sound(*_examine(name, path, afresh=False))
-    real = name.removeprefix(GENERATED)
-    if name == real and (scale != "smoke" or name in WARD_SETS) and (configured := location(name)):
-        return _sound(*examine_folder(name, configured))
+        return _if_sound(*_examine(name, path, False, visible, infrared))
     if name in WARD_SETS:
         return _from_cache(name, ward.downloaded_root)
-    if name == real and scale == "paper":
+    if name in SETS and scale == "paper":
         raise ReidkitError(f"The paper scale needs the real {name}, and no location is set.\n{how_to_obtain(name)}")
+    real = GENERATED.get(name, name)
     return _from_cache(real, lambda: synthetic.generated_root(real, scale))
 
 
-def check(name: str | Path, path: str | Path | None = None) -> Findings:
-    """Find the set, decode every image and compare the counts with the published ones. See `.problems`."""
-    name = _checked_name(name)
-    if not (path or is_own_set(name) or (path := location(name))):
-        raise ReidkitError(f"Give the folder of {name} to check, or set it under [data] in reidkit.toml.")
-    return _examine(name, path, afresh=True)[1]
+def check(name: str | Path, path: str | Path | None = None, *, visible: Names = (), infrared: Names = ()) -> Findings:
+    """Finds a set, decodes every image, looks for leaks, and compares the counts with the published ones.
+
+    Args:
+        name: A benchmark's name, or the path of your own CSV file or folder.
+        path: The benchmark's folder, if reidkit.toml does not give it. For a CSV file, where its paths start.
+        visible: In a folder of identities, the names of the folders that hold visible images.
+        infrared: The same for infrared images.
+
+    Returns:
+        A report to print. Its `.problems` would stop the set from loading, and its `.notes` would be warnings.
+
+    Example:
+        data = rk.load_data("sysu", scale="smoke")
+        print(rk.data.check("sysu", data.train.root))
+    """
+    name = _checked_name(name, visible, infrared)
+    if not is_own_set(name):
+        path = path or location(name)
+        if not path:
+            raise ReidkitError(f"Give the folder of {name} to check, or set it under [data] in reidkit.toml.")
+    return _examine(name, path, True, visible, infrared)[1]
 
 
 def location(name: str) -> Path | None:
-    """Where reidkit.toml says that a set is. `ward` and `ward-ir` share a location."""
+    """Returns where reidkit.toml says that a set is, or None. `ward` and `ward-ir` share a location."""
     table = read_config().get("data", {})
     if not isinstance(table, dict) or not all(isinstance(text, str) and text for text in table.values()):
         raise ReidkitError(f"[data] in {config_file()} takes lines such as sysu = 'path/to/it', but holds {table!r}.")
-    for key in table.keys() - SETS:
-        raise unknown(f"data set under [data] in {config_file()}:", key, SETS)
-    keys = (name, *WARD_SETS) if name in WARD_SETS else (name,)
-    return next((configured_path(table[key]) for key in keys if key in table), None)
+    by_population = {}
+    for key, text in table.items():
+        if key not in SETS:
+            raise unknown(f"data set under [data] in {config_file()}:", key, SETS)
+        by_population[population(key)] = text
+    text = table.get(name, by_population.get(population(name)))
+    return configured_path(text) if text else None
 
 
 def outline(name: str) -> Dataset:
-    """A set's shape without its data, for dry runs: the published training counts under made-up names, and no test."""
+    """Returns a set's shape for dry runs: the published training counts under made-up names, and no test images."""
     counts = benchmark(name).counts
     infrared = counts.get("training infrared images", 0)
     total = counts.get("training images", counts.get("training visible images", 0) + infrared)
     rows = np.arange(total)
-    person, is_infrared = 1 + rows % counts.get("training people", 1), rows < infrared
+    person = 1 + rows % counts.get("training people", 1)
+    is_infrared = rows < infrared
     splits = {}
-    for split in REGDB_SPLITS if name == "regdb" else (1,):
+    for split in REGDB_SPLITS if name == "regdb" else [1]:
         paths = np.array([f"{name}/{split}/{row}" for row in range(total)], str)
         train = Images(paths, person, 1 + is_infrared, is_infrared, np.zeros(total, bool))
         splits[split] = train, train[:0]
@@ -77,36 +115,56 @@ def outline(name: str) -> Dataset:
 
 
 def is_own_set(name: str) -> bool:
-    """Whether this names a list of images, under any of the endings that spreadsheets give one."""
-    return name.lower().endswith((".csv", ".tsv", ".txt"))
+    """Says whether this names a list of images, under any ending that spreadsheets give one, or a folder."""
+    return name.lower().endswith((".csv", ".tsv", ".txt")) or _is_own_folder(name)
 
 
-def _checked_name(name: str | Path) -> str:
-    if str(name) not in NAMES and not is_own_set(str(name)):
+def _is_own_folder(name: str) -> bool:
+    """Says whether this is the path of a folder, and no benchmark's name."""
+    return name not in NAMES and os.path.isdir(os.path.expanduser(name))  # noqa: PTH111, PTH112 (Path("") is ".")
+
+
+def _checked_name(name: str | Path, visible: Names, infrared: Names) -> str:
+    """Returns the name as text, if it names a set to which the other arguments apply."""
+    name = str(name)
+    if name not in NAMES and not is_own_set(name):
         raise ReidkitError(
-            f"{unknown('data set', str(name), NAMES)} A set of your own is the path of a .csv, .tsv or .txt file."
+            f"{unknown('data set', name, NAMES)} A set of your own is the path of a folder, or of a .csv, .tsv or "
+            ".txt file."
         )
-    return str(name)
+    if (visible or infrared) and not _is_own_folder(name):
+        raise ReidkitError(f"Only a folder of identities takes visible= and infrared=, and {name} is not one.")
+    return name
 
 
-def _examine(name: str, path: str | Path | None, afresh: bool) -> tuple[Dataset | None, Findings]:
-    given = Path(path or name).expanduser().absolute()
-    if is_own_set(name):
-        return examine_csv(Path(name).expanduser().absolute(), given if path else given.parent, afresh)
-    return examine_folder(name, given, afresh)
+def _examine(
+    name: str, path: str | Path | None, afresh: bool, visible: Names, infrared: Names
+) -> tuple[Dataset | None, Findings]:
+    """Examines a benchmark's folder or an own set."""
+    root = Path(path or name).expanduser().absolute()
+    if not is_own_set(name):
+        return examine_folder(name, root, afresh)
+    source = Path(name).expanduser().absolute()
+    if source.is_dir():
+        root = source
+    elif not path:
+        root = source.parent
+    return examine_own_set(source, root, afresh, visible, infrared)
 
 
-def _sound(dataset: Dataset | None, findings: Findings) -> Dataset:
+def _if_sound(dataset: Dataset | None, findings: Findings) -> Dataset:
+    """Returns the set, unless the findings have a problem."""
     findings.announce()
-    assert dataset is not None
+    assert dataset
     return dataset
 
 
 def _from_cache(name: str, make_root: Callable[[], Path]) -> Dataset:
-    """Open a tree that reidkit made itself, and make it again if it has been damaged."""
+    """Opens a folder that reidkit made itself, and makes it again if it has been damaged."""
     root = make_root()
     with lock(root.with_name(f"{root.name}-repair.lock")):
         dataset, _ = examine_folder(name, root)
-        if dataset is None:
-            shutil.rmtree(root)
-        return dataset or _sound(*examine_folder(name, make_root()))
+        if dataset:
+            return dataset
+        shutil.rmtree(root)
+        return _if_sound(*examine_folder(name, make_root()))

@@ -6,6 +6,8 @@ from pathlib import Path
 
 import numpy as np
 from PIL import Image
+from PIL.PngImagePlugin import PngImageFile
+from PIL.TiffImagePlugin import TiffImageFile
 
 from reidkit.errors import ReidkitError
 from reidkit.workbench.data.crops import list_crops, refuse_faults
@@ -15,36 +17,50 @@ ACCEPTED = "a file, a folder, a Pillow image, a uint8 array (H, W), (H, W, 3) or
 
 
 def as_pixels(images: object, size: tuple[int, int], red_only: bool = False) -> np.ndarray:
-    """uint8 (N, H, W, 3) for `size` = (H, W), exactly as `prepare` makes them from files.
+    """Decodes and resizes any images exactly as those of a data set are.
 
-    `images` is a path, a Pillow image, a uint8 array in RGB order, or a list of them, of any sizes. A folder stands
-    for its pictures at any depth, sorted by path.
+    Args:
+        images: A path, a Pillow image, a uint8 array in RGB order, or a list of them, of any sizes. A folder stands
+            for its images at any depth, in the order of Python's `sorted` on their `Path`s.
+        size: The height and width (H, W) of the result.
+        red_only: Whether to repeat the red channel three times, which simulates infrared.
+
+    Returns:
+        A uint8 array (N, H, W, 3).
+
+    Example:
+        test = rk.load_data("sysu", scale="smoke").test
+        print(rk.data.as_pixels(test.root / test.paths[0], (128, 64)).shape)
     """
-    arrays = [resized(picture, size, red_only) for picture in pictures(images)]
+    arrays = [resized(image, size, red_only) for image in each_image(images)]
     if not arrays:
         raise ReidkitError(f"Expected at least one image: {ACCEPTED}.")
     return np.stack(arrays)
 
 
-def pictures(images: object) -> Iterator[Image.Image]:
+def each_image(images: object) -> Iterator[Image.Image]:
+    """Decodes, one at a time, whatever `as_pixels` accepts."""
     if isinstance(images, str | os.PathLike):
         yield from map(read_image, _files(images))
+    elif isinstance(images, PngImageFile | TiffImageFile) and images.tile and images.filename and not images.tell():
+        yield read_image(os.fsdecode(images.filename))  # Pillow has not decoded it yet, and reads some of these wrongly
     elif isinstance(images, Image.Image):
         with strictly(getattr(images, "filename", "") or "A Pillow image"):
-            picture = as_rgb(images).image
-        if not picture.width * picture.height:
-            raise ReidkitError(f"A Pillow image of {picture.width} × {picture.height} pixels is empty. Check its crop.")
-        yield picture
+            rgb = as_rgb(images).image
+        if 0 in rgb.size:
+            raise ReidkitError(f"A Pillow image of {rgb.width} × {rgb.height} pixels is empty. Check its crop.")
+        yield rgb
     elif isinstance(images, np.ndarray) and images.dtype.kind not in "UO" and images.ndim != 4:
         yield as_rgb(_from_array(images)).image
     elif isinstance(images, Iterable) and not (isinstance(images, Mapping | Set | bytes) or hasattr(images, "detach")):
         for image in images:
-            yield from pictures(image)
+            yield from each_image(image)
     else:
         raise ReidkitError(f"Expected {ACCEPTED}. Found a {type(images).__name__}.")
 
 
-def _files(given: str | os.PathLike[str]) -> list[Path]:
+def _files(given: str | os.PathLike) -> list[Path]:
+    """Returns the file at this path, or the images under this folder."""
     path = Path(given).expanduser()
     if given == "" or not os.path.exists(path):  # noqa: PTH110 (Path.exists raises on a name that is too long)
         raise ReidkitError(f"There is no image or folder at {os.fspath(given)!r:.200}. Check the path.")
@@ -56,6 +72,7 @@ def _files(given: str | os.PathLike[str]) -> list[Path]:
 
 
 def _from_array(array: np.ndarray) -> Image.Image:
+    """Returns the image in a uint8 array (H, W) or (H, W, C)."""
     if array.dtype != np.uint8 or not array.size or array.ndim < 2 or array.shape[2:] not in ((), (1,), (3,), (4,)):
         raise ReidkitError(
             "Expected each array to be uint8, from 0 to 255, of shape (H, W) or (H, W, C) with 1, 3 or 4 channels "

@@ -1,9 +1,8 @@
-"""A data set of the user's own, from the rows of a CSV file: its split, and everything that would spoil it."""
+"""A data set of the user's own: its split, and everything that would spoil its scores."""
 
 import os
 import re
-from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -13,87 +12,93 @@ from reidkit.workbench.data.contents import digest, examine_files
 from reidkit.workbench.data.dataset import Dataset, with_queries
 from reidkit.workbench.data.facts import CUSTOM
 from reidkit.workbench.data.findings import Findings, count, some
-from reidkit.workbench.data.images import Images
-from reidkit.workbench.data.leaks import find_leaks
-from reidkit.workbench.data.spreadsheet import Row, number, read_rows
+from reidkit.workbench.data.images import Images, grouped
+from reidkit.workbench.data.leaks import Known, copies_between, find_leaks
+from reidkit.workbench.data.own_rows import Names, Row, csv_rows, folder_rows, number
 from reidkit.workbench.files import digest_of
 
 
-def examine_csv(file: Path, root: Path, afresh: bool) -> tuple[Dataset | None, Findings]:
-    """The set, if it is sound, and the findings. Relative paths start at `root`."""
-    findings = Findings("Your own set", file)
+def examine_own_set(
+    source: Path, root: Path, afresh: bool, visible: Names, infrared: Names
+) -> tuple[Dataset | None, Findings]:
+    """Returns the set in a CSV file or a folder, if it is sound, and the findings. Relative paths start at `root`."""
+    findings = Findings("Your own set", source)
     try:
-        rows, findings.problems = read_rows(file)
+        rows = folder_rows(root, visible, infrared) if source.is_dir() else csv_rows(source, findings.problems)
     except ReidkitError as error:
         findings.problems.append(str(error))
         return None, findings
-    picture, faults = examine_files(root, [row.path for row in rows], afresh)
+    known, faults = examine_files(root, [row.path for row in rows], afresh)
     findings.problems += _contradictions(rows, root)
-    findings.problems += [f"Line {row.line}: {faults[row.path]}" for row in rows if row.path in faults]
+    findings.problems += [f"{_where([row])}: {faults[row.path]}" for row in rows if row.path in faults]
     if findings.problems:
         return None, findings
 
-    rows = rows if rows[0].split else _split_by_person(rows)
-    train = _images([row for row in rows if row.split == "train"], root)
-    test = _images([row for row in rows if row.split != "train"], root)
-    test = with_queries(test) if any(row.split == "test" for row in rows) else test
+    if not rows[0].split:
+        rows = _split_by_person(rows)
+    halves = grouped(rows, lambda row: row.split == "train")
+    train = _images(halves[True], root)
+    test = _images(halves[False], root)
+    if any(row.split == "test" for row in rows):
+        test = with_queries(test)
     findings.found = count(train, test)
-    findings.problems += _unfit_for_training(rows)
-    _review_copies(train, test, rows, picture, findings)
+    findings.problems += _unfit_for_training(halves[True])
+    _review_copies(train, test, rows, known, findings)
     if len(test):
         _review_queries(test, rows, findings)
-    if lone := [camera[0] for camera in _groups(rows, lambda row: number(row.camera)) if len(camera) == 1]:
-        findings.notes.append(
-            f"{_lines(lone)}: no other row has camera {some([r.camera for r in lone])}. Is it mistyped?"
-        )
+    for first, *others in grouped(rows, lambda row: number(row.camera)).values():
+        if not others:
+            findings.notes.append(f"{_where([first])}: no other image has camera {first.camera}. Is it mistyped?")
 
     # The label follows the contents, so that results from two files of one name never overwrite each other.
-    # All CSV sets are one population: neither renaming nor moving a file can hide whom a model has seen.
+    # All own sets are one population: neither renaming nor moving a file can hide whom a model has seen.
     version = digest_of([digest(train), digest(test), test.camera.tolist(), test.is_query.tolist()])[:6]
-    label = "-".join([*re.findall(r"[^\W_]+", file.stem.lower()[:40]), version])
+    label = "-".join([*re.findall(r"[^\W_]+", source.stem.lower()[:40]), version])
     return None if findings.problems else Dataset(CUSTOM, label, False, CUSTOM, {1: (train, test)}), findings
 
 
-def _groups(rows: list[Row], key: Callable[[Row], Hashable]) -> list[list[Row]]:
-    groups = defaultdict(list)
-    for row in rows:
-        groups[key(row)].append(row)
-    return list(groups.values())
-
-
-def _lines(rows: list[Row]) -> str:
-    return f"Line{'s' * (len(rows) > 1)} {some(sorted(row.line for row in rows))}"
+def _where(rows: list[Row]) -> str:
+    """Names the rows for a message: by their lines in a CSV file, or else by their paths."""
+    if not rows[0].line:
+        return some([row.path for row in rows])
+    return f"{'Lines' if len(rows) > 1 else 'Line'} {some(sorted(row.line for row in rows))}"
 
 
 def _contradictions(rows: list[Row], root: Path) -> Iterator[str]:
-    for same in _groups(rows, lambda row: os.path.normpath(root / row.path)):
+    """Describes the rows that cannot all be true."""
+    for same in grouped(rows, lambda row: os.path.normpath(root / row.path)).values():
         if len(same) > 1:
-            yield f"{_lines(same)}: {same[0].path} is listed more than once. Keep one row."
-    for person in _groups(rows, lambda row: number(row.person)):
-        if len(spellings := _groups(person, lambda row: row.person)) > 1:
-            first, second = spellings[0][0], spellings[1][0]
+            yield f"{_where(same)}: {same[0].path} is listed more than once. Keep one row."
+    # Each of these dicts keeps the first row of its kind, as an example.
+    for person in grouped(reversed(rows), lambda row: number(row.person)).values():
+        spellings = {row.person: row for row in person}
+        if len(spellings) > 1:
             yield (
-                f"{_lines([first, second])}: are {first.person!r} and {second.person!r} one person? "
+                f"{_where([*spellings.values()])}: are {' and '.join(map(repr, sorted(spellings)))} one person? "
                 "Spell them alike if so, and rename one if not."
             )
-        if len(sides := _groups(person, lambda row: row.split == "train")) > 1:
+        sides = {row.split == "train": row for row in person}
+        if len(sides) > 1:
             yield (
-                f"{_lines([side[0] for side in sides])}: person {person[0].person!r} is in both training and testing. "
+                f"{_where([*sides.values()])}: person {person[0].person!r} is in both training and testing. "
                 "Put all of a person's images on one side."
             )
-    first_of = {row.split: row for row in reversed(rows)}
-    if "test" in first_of and (roles := [first_of[role] for role in ("query", "gallery") if role in first_of]):
-        yield f"{_lines([first_of['test'], *roles])}: use either test, or query and gallery, in the split column."
+    splits = {row.split: row for row in reversed(rows)}
+    if "test" in splits and splits.keys() & {"query", "gallery"}:
+        yield f"{_where([*splits.values()])}: use either test, or query and gallery, as the split."
+    if "" in splits and len(splits) > 1:
+        yield f"{splits[''].path} is in no split's folder, and other images are. Move it into one."
 
 
 def _split_by_person(rows: list[Row]) -> list[Row]:
-    """A third of the people test. Hashes choose them, so the order of rows has no effect and added people little."""
+    """Keeps a third of the identities for testing. Hashes choose them, so the order of the rows has no effect."""
     people = sorted({number(row.person) for row in rows}, key=digest_of)
     testing = set(people[: max(2, len(people) // 3)])
     return [row._replace(split="test" if number(row.person) in testing else "train") for row in rows]
 
 
 def _images(rows: list[Row], root: Path) -> Images:
+    """Turns rows into columns."""
     return Images(
         paths=np.array([row.path for row in rows], str),
         person=np.array([number(row.person) for row in rows], np.int64),
@@ -106,50 +111,69 @@ def _images(rows: list[Row], root: Path) -> Images:
     ).ordered()
 
 
-def _unfit_for_training(rows: list[Row]) -> Iterator[str]:
-    training = [row for row in rows if row.split == "train"]
+def _unfit_for_training(training: list[Row]) -> Iterator[str]:
+    """Describes the training identities that lack a modality which others have."""
     modalities = {row.infrared for row in training}
-    for person in _groups(training, lambda row: row.person):
-        if {row.infrared for row in person} != modalities:
+    for person, rows in grouped(training, lambda row: row.person).items():
+        if {row.infrared for row in rows} != modalities:
             yield (
-                f"{_lines(person)}: training person {person[0].person!r} has no "
-                f"{'visible' if person[0].infrared else 'infrared'} image, and a batch takes both modalities of each "
-                "person. Add some, or delete these rows."
+                f"{_where(rows)}: training person {person!r} has no {'visible' if rows[0].infrared else 'infrared'} "
+                "image, and a batch takes both modalities of each person. Add some, or leave this person out."
             )
 
 
-def _review_copies(train: Images, test: Images, rows: list[Row], picture: dict[str, str], findings: Findings) -> None:
+def _review_copies(train: Images, test: Images, rows: list[Row], known: Known, findings: Findings) -> None:
+    """Adds a problem for each copy that inflates a score, and a note for each copy that may be a mistake."""
     row_of = {row.path: row for row in rows}
-    for leak in find_leaks(train, test, picture):
-        lines = _lines([row_of[leak.path], row_of[leak.copy]])
-        findings.problems.append(f"{lines}: one picture is {leak.roles}. Delete a copy.")
-    testing = _groups([row for row in rows if row.split != "train"], lambda row: picture[row.path])
-    if twice := [row for copies in testing if len({row.person for row in copies}) > 1 for row in copies]:
-        findings.notes.append(f"{_lines(twice)}: one picture is filed under several people. Is a label wrong?")
+    for leak in find_leaks(train, test, known):
+        for path, copy in leak.pairs:
+            where = _where([row_of[path], row_of[copy]])
+            findings.problems.append(f"{where}: one image, or a near copy of it, is {leak.roles}. Delete a copy.")
+
+    testing = grouped((row for row in rows if row.split != "train"), lambda row: known[row.path].signature)
+    for same in testing.values():
+        if len({row.person for row in same}) > 1:
+            findings.notes.append(f"{_where(same)}: one image is filed under several people. Is a label wrong?")
+
+    suspicious = []
+    for path, copy in copies_between(test[test.is_query], test[~test.is_query], known):
+        query = row_of[path]
+        match = row_of[copy]
+        if query.person == match.person and query.camera != match.camera:
+            suspicious += [query, match]
+    if suspicious:
+        findings.notes.append(
+            f"{_where(suspicious)}: a query is almost the same image as its true match, which inflates the scores. "
+            "If they are frames of one video, give them the same camera."
+        )
 
 
 def _review_queries(test: Images, rows: list[Row], findings: Findings) -> None:
-    """Say how many queries have no true match to find. That is a problem if it is all of them, and else a note."""
-    queries, gallery = test[test.is_query], test[~test.is_query]
-    if len(test.people) < 2 or not len(queries):
+    """Says how many queries have no true match to find. That is a problem if it is all of them, and else a note."""
+    queries = set(test.paths[test.is_query])
+    if len(test.people) < 2 or not queries:
         findings.problems.append(
             f"Testing needs queries and at least 2 people, but the split gives {len(queries):,} queries and "
             f"{len(test.people)} people. Mark more people as test, or as query and gallery."
         )
         return
-    seen_by = defaultdict(set)
-    for person, camera in zip(gallery.person.tolist(), gallery.camera.tolist(), strict=True):
-        seen_by[person].add(camera)
-    paths = set(queries.paths.tolist())
-    dropped = [row for row in rows if row.path in paths and seen_by[number(row.person)] <= {number(row.camera)}]
-    if dropped:
-        absent = sum(not seen_by[number(row.person)] for row in dropped)
-        why = {
-            "whose person is not in the gallery": absent,
-            "whose matches are all from the query's own camera, and so do not count": len(dropped) - absent,
-        }
-        advice = " One camera is named for everything: name each sensor or session apart." * (len({*test.camera}) == 1)
-        (findings.problems if len(dropped) == len(queries) else findings.notes).append(
-            f"{_lines(dropped)}: {len(dropped):,} of {len(queries):,} queries would be dropped from the scores: "
-            f"{'; '.join(f'{n:,} {reason}' for reason, n in why.items() if n)}.{advice}"
-        )
+    gallery = grouped((row for row in rows if row.path not in queries), lambda row: row.person)
+    dropped = [
+        row
+        for row in rows
+        if row.path in queries and all(number(match.camera) == number(row.camera) for match in gallery[row.person])
+    ]
+    if not dropped:
+        return
+    absent = sum(not gallery[row.person] for row in dropped)
+    text = (
+        f"{_where(dropped)}: {len(dropped):,} of {len(queries):,} queries would be dropped from the scores: "
+        f"{absent:,} whose person is not in the gallery, and {len(dropped) - absent:,} whose matches are all from "
+        "the query's own camera, and so do not count."
+    )
+    if len(set(test.camera)) == 1:
+        text += " One camera is named for everything. Give each sensor or session its own name."
+    if len(dropped) == len(queries):
+        findings.problems.append(text)
+    else:
+        findings.notes.append(text)

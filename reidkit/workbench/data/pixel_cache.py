@@ -19,13 +19,26 @@ FEW = 32  # so few images are quicker to decode than to look up
 
 
 def pixels(images: Images, size: tuple[int, int]) -> np.ndarray:
-    """uint8 (N, H, W, 3) for `size` = (H, W). Writing to the result never changes the cache."""
+    """Returns the decoded and resized pixels of a set's images. They are cached on disk.
+
+    Args:
+        images: Some or all of a set's images, such as `data.train` or `data.test[:8]`.
+        size: The height and width (H, W) of the result.
+
+    Returns:
+        A uint8 array (N, H, W, 3). Writing to it never changes the cache.
+
+    Example:
+        data = rk.load_data("sysu", scale="smoke")
+        print(rk.data.pixels(data.train, (128, 64)).shape)
+    """
     if images.root is None:
         raise ReidkitError("Only the names of these images are known. Open the set with load_data(name, path).")
     if images.pool is not None:
         shared = _cached(images.root, images.pool.tolist(), [False] * len(images.pool), size)
         return shared[np.searchsorted(images.pool, images.paths)]
-    paths, red_only = images.paths.tolist(), (images.infrared & images.simulated).tolist()
+    paths = images.paths.tolist()
+    red_only = (images.infrared & images.simulated).tolist()
     if len(images) > FEW:
         return _cached(images.root, paths, red_only, size)
     array = np.empty((len(images), *size, 3), np.uint8)
@@ -35,8 +48,10 @@ def pixels(images: Images, size: tuple[int, int]) -> np.ndarray:
 
 
 def _cached(root: Path, paths: list[str], red_only: list[bool], size: tuple[int, int]) -> np.ndarray:
-    shape = (len(paths), int(size[0]), int(size[1]), 3)
-    key = digest_of([[entry.sha256 for entry in known_files(root, paths)], red_only, shape, decoder_version()])[:32]
+    """Returns the array from the cache, after writing it there if it is absent or has been changed."""
+    shape = (len(paths), *map(int, size), 3)
+    files = [facts.sha256 for facts in known_files(root, paths)]
+    key = digest_of([files, red_only, shape, decoder_version()])[:32]
     file = cache_folder() / "pixels" / f"{key}.npy"
     receipt = file.with_suffix(".stamp")  # the array's stamp as written: any later change to the file shows
     with lock(file.with_suffix(".lock")):
@@ -49,10 +64,11 @@ def _cached(root: Path, paths: list[str], red_only: list[bool], size: tuple[int,
 
 
 def _make_room(file: Path, needed: int) -> None:
-    """Clear what a killed process left, then check the space, so as not to fail after minutes of decoding."""
+    """Clears what a killed process left, then checks the space, so as not to fail after minutes of decoding."""
     for leftover in file.parent.glob(f"*{file.name}"):
         leftover.unlink()
-    if (free := shutil.disk_usage(file.parent).free) < needed:
+    free = shutil.disk_usage(file.parent).free
+    if free < needed:
         raise ReidkitError(
             f"The resized images need {needed / 1e6:,.0f} MB in {file.parent}, which has {free / 1e6:,.0f} MB free. "
             "Make room, or set REIDKIT_CACHE to a folder on another disk."
@@ -60,11 +76,16 @@ def _make_room(file: Path, needed: int) -> None:
 
 
 def _write_array(stream: BinaryIO, shape: tuple[int, ...], root: Path, paths: list[str], red_only: list[bool]) -> None:
-    """By plain writes, which fail with an error. Under a memory map, reaching a quota kills the process."""
+    """Writes a .npy file by plain writes, which fail with an error.
+
+    Under a memory map, reaching a quota kills the process.
+    """
     np.lib.format.write_array_header_1_0(stream, {"descr": "|u1", "fortran_order": False, "shape": shape})
-    start, writing = stream.tell(), Lock()
+    start = stream.tell()
+    writing = Lock()
 
     def write(row: int) -> None:
+        """Decodes one image, and writes it at its place."""
         content = prepare(root / paths[row], (shape[1], shape[2]), red_only[row]).tobytes()
         with writing:
             stream.seek(start + row * len(content))

@@ -1,4 +1,4 @@
-"""One reader for each folder layout. A reader lists the files; `naming` reads their labels from the paths."""
+"""One reader for each folder layout. A reader lists the files, and `naming` reads their labels from the paths."""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -8,35 +8,36 @@ import numpy as np
 
 from reidkit.workbench.data.folders import by_plain_path, entries, images_in, listed_paths, listed_people, locate
 from reidkit.workbench.data.images import Images, Splits
-from reidkit.workbench.data.naming import parse_paths, plain_path
+from reidkit.workbench.data.naming import parse_paths
+from reidkit.workbench.data.paths import plain_path
 
 REGDB_SPLITS = range(1, 11)
 
 
 def read_sysu(name: str, root: Path) -> Splits:
-    """Both papers train on the training and validation people. People in no list are left out."""
+    """Reads SYSU-MM01. Both papers train on the training and validation identities. Those in no list are left out."""
     train, val, test = (listed_people(locate(root, f"exp/{part}_id.txt")) for part in ("train", "val", "test"))
-    cameras = [Path(entry) for key, entry in entries(root).items() if key in {f"cam{n}" for n in range(1, 7)}]
+    names = {f"cam{number}" for number in range(1, 7)}
+    cameras = [Path(entry) for key, entry in entries(root).items() if key in names]
     return {1: (_of_people(name, root, cameras, train | val), _of_people(name, root, cameras, test))}
 
 
 def read_regdb(name: str, root: Path) -> Splits:
+    """Reads RegDB's ten splits, which divide one pool of images in ten ways."""
     on_disk = _on_disk(root, locate(root, "Visible"), locate(root, "Thermal"))
     lists = {
-        (split, part): _listed(root, on_disk, f"idx/{part}_visible_{split}.txt", f"idx/{part}_thermal_{split}.txt")
+        (split, half): _listed(root, on_disk, f"idx/{half}_visible_{split}.txt", f"idx/{half}_thermal_{split}.txt")
         for split in REGDB_SPLITS
-        for part in ("train", "test")
+        for half in ("train", "test")
     }
-    everything = _labelled(name, root, {path for paths in lists.values() for path in paths})
-    rows, pool = {path: row for row, path in enumerate(everything.paths.tolist())}, np.sort(everything.paths)
-    parts = {
-        key: replace(everything[sorted({rows[path] for path in paths})], pool=pool) for key, paths in lists.items()
-    }
-    return {split: (parts[split, "train"], parts[split, "test"]) for split in REGDB_SPLITS}
+    everything = _labelled(name, root, set().union(*lists.values()))
+    pool = np.sort(everything.paths)
+    halves = {key: replace(everything[np.isin(everything.paths, paths)], pool=pool) for key, paths in lists.items()}
+    return {split: (halves[split, "train"], halves[split, "test"]) for split in REGDB_SPLITS}
 
 
 def read_llcm(name: str, root: Path) -> Splits:
-    """As the authors' code does, training reads the lists and testing reads the `test_*` folders."""
+    """Reads LLCM as its authors' code does: training follows the lists, and testing the `test_*` folders."""
     on_disk = _on_disk(root, locate(root, "vis"), locate(root, "nir"))
     train = _listed(root, on_disk, "idx/train_vis.txt", "idx/train_nir.txt")
     folders = [locate(root, "test_vis"), locate(root, "test_nir")]
@@ -46,44 +47,50 @@ def read_llcm(name: str, root: Path) -> Splits:
 
 
 def read_market(name: str, root: Path) -> Splits:
-    """Market-1501, and Occluded-DukeMTMC, which has the same folders."""
-    train, query, gallery = (
-        images_in(root, locate(root, folder)) for folder in ("bounding_box_train", "query", "bounding_box_test")
-    )
+    """Reads Market-1501, or Occluded-DukeMTMC, which has the same folders."""
+    folders = ("bounding_box_train", "query", "bounding_box_test")
+    train, query, gallery = (images_in(root, locate(root, folder)) for folder in folders)
     return {1: (_labelled(name, root, train), _labelled(name, root, query + gallery))}
 
 
 def read_test_only(name: str, root: Path) -> Splits:
-    """Occluded-REID, Partial-REID and Partial-iLIDS, as published or as repacked into `query` and `gallery`."""
-    folders = locate(root, "occluded_body_images", "Probe", "query"), locate(root, "whole_body_images", "Gallery")
-    test = _labelled(name, root, _on_disk(root, *folders).values())
+    """Reads Occluded-REID, Partial-REID or Partial-iLIDS, as published or as repacked into `query` and `gallery`."""
+    queries = locate(root, "occluded_body_images", "Probe", "query")
+    gallery = locate(root, "whole_body_images", "Gallery")
+    test = _labelled(name, root, _on_disk(root, queries, gallery).values())
     return {1: (test[:0], test)}
 
 
 def read_ward(name: str, root: Path) -> Splits:
-    """Odd-numbered people train and even-numbered people test."""
-    images = replace(_labelled(name, root, by_plain_path(images_in(root, root)).values()), simulated=name == "ward-ir")
-    train, test = images[images.person % 2 == 1], images[images.person % 2 == 0]
-    return {1: (replace(train, is_query=np.zeros(len(train), bool)), test)}
+    """Reads WARD. Odd-numbered identities are for training, and even-numbered ones for testing."""
+    paths = by_plain_path(images_in(root, root)).values()
+    images = replace(_labelled(name, root, paths), simulated=name == "ward-ir")
+    is_test = images.person % 2 == 0
+    images = replace(images, is_query=images.is_query & is_test)
+    return {1: (images[~is_test], images[is_test])}
 
 
 def _labelled(name: str, root: Path, paths: Iterable[str]) -> Images:
-    return replace(parse_paths(name, list(paths)), root=root).ordered()
+    """Labels the images at these paths, and puts them in order."""
+    return replace(parse_paths(name, paths), root=root).ordered()
 
 
 def _of_people(name: str, root: Path, cameras: list[Path], people: set[int]) -> Images:
-    """The images in these people's `<camera>/<person>` folders."""
-    folders = [
-        e.path for camera in cameras for key, e in entries(camera).items() if key.isdecimal() and int(key) in people
-    ]
-    return _labelled(name, root, (path for folder in folders for path in images_in(root, folder)))
+    """Returns the images in the `<camera>/<identity>` folders of these identities."""
+    paths = []
+    for camera in cameras:
+        for person, folder in entries(camera).items():
+            if person.isdecimal() and int(person) in people:
+                paths += images_in(root, Path(folder))
+    return _labelled(name, root, paths)
 
 
 def _on_disk(root: Path, *folders: Path) -> dict[str, str]:
+    """Returns the images in these folders and their subfolders, by plain path."""
     return by_plain_path(path for folder in folders for path in images_in(root, folder, depth=1))
 
 
 def _listed(root: Path, on_disk: dict[str, str], *lists: str) -> list[str]:
-    """The listed files as they are spelt on disk. One that is absent stays as listed, for the check to name."""
+    """Returns the listed files as they are spelt on disk. One that is absent stays as listed, for the check to name."""
     paths = [path for file in lists for path in listed_paths(locate(root, file))]
     return [on_disk.get(plain_path(path), path) for path in paths]

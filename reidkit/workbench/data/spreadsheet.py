@@ -1,68 +1,28 @@
-"""The rows of a CSV file of path, person, camera, modality and optionally split, as spreadsheets save it."""
+"""Reading a CSV file as spreadsheets save it."""
 
 import csv
-import hashlib
 import io
 import re
-import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from difflib import get_close_matches
-from pathlib import Path, PurePosixPath
-from typing import NamedTuple
+from itertools import islice
+from pathlib import Path
 
-from reidkit.errors import ReidkitError, unknown
+from reidkit.errors import ReidkitError
 from reidkit.workbench.data.folders import read_text
+from reidkit.workbench.data.paths import EXTENSION
 
-REQUIRED = ("path", "person", "camera", "modality")
-MODALITIES = dict.fromkeys(("visible", "vis", "rgb", "colour", "color"), False) | dict.fromkeys(
-    ("infrared", "ir", "nir", "thermal"), True
-)
-SPLITS = ("train", "test", "query", "gallery")
 MAX_MEGABYTES = 100
-FIRST_NAMED = 10**12  # the numbers made from names start here, above any that is taken as written
-_NO_LABEL = re.compile(r"-1|#?n/a|null|none|unknown|[-?]|#\S+[!?]|(?-i:NA|NaN|nan)", re.IGNORECASE)
-
-
-class Row(NamedTuple):
-    line: int
-    path: str
-    person: str
-    camera: str
-    infrared: bool
-    split: str  # "" without that column
-
-
-def read_rows(file: Path) -> tuple[list[Row], list[str]]:
-    """The rows that make sense, and what is wrong with the others."""
-    header, records = below_header(file, REQUIRED, optional=("split",))
-    rows, problems = [], []
-    for line, cells in records:
-        try:
-            rows.append(_row(line, header, cells))
-        except ReidkitError as error:
-            problems.append(f"Line {line}: {error}")
-    if not rows and not problems:
-        raise ReidkitError(f"{file} has a header and no rows. Add one row for each image.")
-    return rows, problems
-
-
-def number(text: str) -> int:
-    """A person's or camera's number, from its text alone, so that no edit of other rows can change it.
-
-    007, 7 and 7.0 agree, because spreadsheets turn one into another. Case is ignored too.
-    """
-    if whole := re.fullmatch(r"0*(\d{1,12})([.,]0+)?", text):
-        return int(whole[1])
-    plain = unicodedata.normalize("NFKC", text).casefold()
-    return FIRST_NAMED + int(hashlib.sha256(plain.encode()).hexdigest()[:12], 16)
+Record = tuple[int, list[str]]  # a line number, and the cells of the row that starts there
 
 
 def below_header(
-    file: Path, required: tuple[str, ...], optional: tuple[str, ...] = ()
-) -> tuple[list[str], Iterator[tuple[int, list[str]]]]:
-    """The header, and the filled rows under it with their line numbers.
+    file: Path, required: tuple[str, ...], optional: tuple[str, ...] = (), aliases: Mapping[str, tuple[str, ...]] = {}
+) -> tuple[list[str], list[Record]]:
+    """Returns the headings and the filled rows under them. Known headings are in lower case, and others as written.
 
-    The header is the first row with the required names, and the separator is the one that reveals it.
+    The header is the first row with the required names, and the separator is the one that reveals it. `aliases` gives
+    the other usual headings of a column, which are used where the file lacks its own name.
     """
     if file.is_file() and file.stat().st_size > MAX_MEGABYTES * 10**6:
         raise ReidkitError(f"{file} is larger than {MAX_MEGABYTES} MB. List fewer rows.")
@@ -70,16 +30,13 @@ def below_header(
     nearest: list[str] = []
     for separator in ",;\t|":
         records = _records(file, text, separator)
-        for _, (line, cells) in zip(range(20), records, strict=False):
-            header = [cell.lower() for cell in cells]
+        for line, cells in islice(records, 20):
+            header = _headings(cells, required + optional, aliases)
             if set(required) <= set(header):
-                if repeated := [name for name in (*required, *optional) if header.count(name) > 1]:
-                    raise ReidkitError(f"Line {line} of {file} has two columns called {repeated[0]!r}. Keep one.")
-                for name in set(optional) - set(header):
-                    if near := get_close_matches(name, header, 1, cutoff=0.8):
-                        raise ReidkitError(f"Line {line} of {file} has a column {near[0]!r}. Did you mean {name!r}?")
-                # Joined files repeat their header.
-                return header, ((n, row) for n, row in records if any(row) and [c.lower() for c in row] != header)
+                _check_header(header, required + optional, f"Line {line} of {file}")
+                # Files that were joined together repeat their header.
+                again = str(cells).lower()
+                return header, [(line, row) for line, row in records if any(row) and str(row).lower() != again]
             nearest = max(nearest, header, key=lambda names: (len({*required} & {*names}), bool(names)))
     missing = [name for name in required if name not in nearest]
     raise ReidkitError(
@@ -88,7 +45,40 @@ def below_header(
     )
 
 
-def _records(file: Path, text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
+def row_values(header: list[str], cells: list[str], columns: tuple[str, ...]) -> dict[str, str]:
+    """Returns a row's cells by heading. Each of `columns` that the header has must be filled."""
+    if any(cells[len(header) :]):
+        raise ReidkitError(f"{len(cells)} cells under {len(header)} headings. Quote any cell with a separator in it.")
+    if any("\n" in cell and re.search(rf"(?i){EXTENSION}\b", cell) for cell in cells):
+        raise ReidkitError("a quote opens here and takes in the rows below. Close it or remove it.")
+    values = dict(zip(header, cells, strict=False))
+    for name in columns:
+        if name in header and not values.get(name):
+            raise ReidkitError(f"no {name} is given. Fill it in, or delete the row.")
+    return values
+
+
+def _headings(cells: list[str], names: tuple[str, ...], aliases: Mapping[str, tuple[str, ...]]) -> list[str]:
+    """Spells the known `names` in one way, and replaces each alias. Spaces and hyphens in an alias count as "_"."""
+    header = [cell.lower() if cell.lower() in names else cell for cell in cells]
+    for name, others in aliases.items():
+        if name not in header:
+            header = [name if re.sub("[ -]", "_", heading.lower()) in others else heading for heading in header]
+    return header
+
+
+def _check_header(header: list[str], names: tuple[str, ...], where: str) -> None:
+    """Refuses a header that has one of the names twice, or that seems to misspell one."""
+    for name in names:
+        if header.count(name) > 1:
+            raise ReidkitError(f"{where} has two columns that mean {name!r}. Keep one.")
+        similar = get_close_matches(name, map(str.lower, header), 1, cutoff=0.8)
+        if similar and name not in header:
+            raise ReidkitError(f"{where} has a column {similar[0]!r}. Did you mean {name!r}?")
+
+
+def _records(file: Path, text: str, separator: str) -> Iterator[Record]:
+    """Splits the text into rows."""
     reader = csv.reader(io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True)
     line = 1
     try:
@@ -97,25 +87,3 @@ def _records(file: Path, text: str, separator: str) -> Iterator[tuple[int, list[
             line = reader.line_num + 1
     except csv.Error as error:
         raise ReidkitError(f"Line {line} of {file} is not CSV ({error}). Look for an unclosed quote.") from error
-
-
-def _row(line: int, header: list[str], cells: list[str]) -> Row:
-    if any(cells[len(header) :]):
-        raise ReidkitError(f"{len(cells)} cells under {len(header)} headings. Quote any cell with a separator in it.")
-    if any("\n" in cell and re.search(r"\.(jpe?g|png|bmp|tiff?|webp)\b", cell, re.IGNORECASE) for cell in cells):
-        raise ReidkitError("a quote opens here and takes in the rows below. Close it or remove it.")
-    values = dict(zip(header, cells, strict=False))
-    if empty := [name for name in (*REQUIRED, "split") if name in header and not values.get(name)]:
-        raise ReidkitError(f"no {' or '.join(empty)}. Fill it in, or delete the row.")
-    modality, split = values["modality"].lower(), values.get("split", "").lower()
-    if modality not in MODALITIES:
-        raise unknown("modality", values["modality"], MODALITIES)
-    if split and split not in SPLITS:
-        raise unknown("split", values["split"], SPLITS)
-    for column in ("person", "camera"):
-        if _NO_LABEL.fullmatch(label := values[column]):
-            raise ReidkitError(f"{column} {label!r} looks like a missing label. Name the {column}, or delete the row.")
-        if re.fullmatch(r"\d([.,]\d+)?[eE]\+\d+", label):
-            raise ReidkitError(f"{column} {label!r} was rounded by a spreadsheet. Format that column as text.")
-    path = PurePosixPath(values["path"].replace("\\", "/")).as_posix()
-    return Row(line, path, values["person"], values["camera"], MODALITIES[modality], split)

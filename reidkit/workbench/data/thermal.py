@@ -8,18 +8,21 @@ FILL_SHARE = 0.0025  # of the pixels: a value that is rarer cannot be what moved
 
 
 def stretched(values: np.ndarray) -> tuple[np.ndarray, bool]:
-    """(H, W) readings -> uint8 (H, W) with the scene spread over 0 to 255, and whether a fill had to be left out."""
-    if not (finite := np.isfinite(values)).any():
+    """Returns readings (H, W) as uint8 with the scene spread over 0 to 255, and whether a fill was left out."""
+    finite = np.isfinite(values)
+    if not finite.any():
         raise ValueError("none of its values is a number")
     low, high = np.percentile(values[finite], LIMITS)
     least, most = _plausible(values, finite)
-    if has_fill := bool(low < least or high > most):
+    has_fill = bool(low < least or high > most)
+    if has_fill:
         low, high = np.percentile(values[(values >= least) & (values <= most)], LIMITS)
-    return np.nan_to_num((values - low) * 255 / (high - low or 1)).clip(0, 255).round().astype(np.uint8), has_fill
+    grey = np.nan_to_num((values - low) * 255 / (high - low or 1))
+    return grey.clip(0, 255).round().astype(np.uint8), has_fill
 
 
 def _plausible(values: np.ndarray, scene: np.ndarray) -> tuple[float, float]:
-    """The range that readings can have: within the scene's own span of the scene.
+    """Returns the range that readings can have: within the scene's own span of the scene.
 
     Padding, masks and no-data marks are filled with one value, such as 0, -9999 or 65535, which stands alone at
     one end. Such values are set aside, with the pixels that resizing may have blended them into. Those that prove
@@ -30,30 +33,35 @@ def _plausible(values: np.ndarray, scene: np.ndarray) -> tuple[float, float]:
         rest = values[scene]
         ends = np.percentile(rest, LIMITS[0], method="lower"), np.percentile(rest, LIMITS[1], method="higher")
         levels = np.unique(rest)
-        middle, step = np.median(levels), np.diff(levels).min(initial=np.inf)
-        if not (lone := [end for end in ends if _stands_alone(end, rest, max(step, abs(end - middle) / 2))]):
+        middle = np.median(levels)
+        step = np.diff(levels).min(initial=np.inf)
+        lone = [end for end in ends if _stands_alone(end, rest, max(step, abs(end - middle) / 2))]
+        if not lone:
             break
         suspect = lone[np.abs(lone - middle).argmax()]
         without = scene & ~_grown(_grown(values == suspect))
-        without = without if without.any() else scene & (values != suspect)
+        if not without.any():
+            without = scene & (values != suspect)
         if not without.any() or not np.ptp(np.percentile(values[without], LIMITS)):
             break
-        scene, aside = without, [*aside, suspect]
+        scene = without
+        aside.append(suspect)
     low, high = np.percentile(values[scene], LIMITS)
     for value in sorted(aside, key=lambda value: max(low - value, value - high)):
         if 2 * low - high <= value <= 2 * high - low:
-            low, high = min(low, value), max(high, value)
+            low = min(low, value)
+            high = max(high, value)
     return 2 * low - high, 2 * high - low
 
 
 def _stands_alone(value: float, values: np.ndarray, reach: float) -> bool:
-    """Whether it is common, and far outnumbers all the other values near it, as no reading of a noisy sensor does."""
+    """Says whether a value is common and far outnumbers those near it, as no reading of a noisy sensor does."""
     equal = np.count_nonzero(values == value)
     near = np.count_nonzero(np.abs(values - value) <= reach) - equal
     return bool(equal > FILL_SHARE * len(values) and equal > 3 * near)
 
 
 def _grown(mask: np.ndarray) -> np.ndarray:
-    """One pixel larger on each side."""
+    """Returns the mask, one pixel larger on each side."""
     wide = np.pad(mask, 1)
     return mask | wide[2:, 1:-1] | wide[:-2, 1:-1] | wide[1:-1, 2:] | wide[1:-1, :-2]

@@ -19,7 +19,7 @@ _PHOTOGRAPH = re.compile(r"[^/]+/toolbox/Datasets/WARD/(\d{12}\.png)")
 
 
 def downloaded_root() -> Path:
-    """The verified photographs in the cache. The folder appears whole or not at all."""
+    """Returns the folder of verified photographs, and downloads it first if needed. It appears whole or not at all."""
     root = cache_folder() / "downloads" / f"ward-{COMMIT[:8]}"
     with lock(root.with_suffix(".lock")):
         if not root.exists():
@@ -35,14 +35,17 @@ def downloaded_root() -> Path:
 
 
 def listing_sha256(digests: dict[str, str]) -> str:
-    """The checksum of what `sha256sum *.png` prints for files with these names and digests."""
+    """Returns the checksum of what `sha256sum *.png` prints for files with these names and digests."""
     return hashlib.sha256("".join(f"{digests[name]}  {name}\n" for name in sorted(digests)).encode()).hexdigest()
 
 
 def _fetch(scratch: Path) -> Path:
+    """Downloads the archive into `scratch`, and returns the folder of its photographs after checking them."""
     import pooch  # here, so that training needs no download library
 
-    archive, folder, digests = scratch / "repository.zip", scratch / "WARD", {}
+    archive = scratch / "repository.zip"
+    folder = scratch / "WARD"
+    digests = {}
     pooch.get_logger().info("Downloading WARD (100 MB or more, once) from %s", ARCHIVE_URL)
     pooch.HTTPDownloader(chunk_size=2**20, timeout=60)(ARCHIVE_URL, str(archive), None)
     folder.mkdir()
@@ -51,6 +54,7 @@ def _fetch(scratch: Path) -> Path:
             with members.open(found[0]) as packed, (folder / found[1]).open("wb") as unpacked:
                 shutil.copyfileobj(packed, unpacked)
             digests[found[1]] = file_digest(folder / found[1])
-    if (actual := listing_sha256(digests)) != LISTING_SHA256:
+    actual = listing_sha256(digests)
+    if actual != LISTING_SHA256:
         raise ValueError(f"its {len(digests):,} photographs have the checksum {actual}, not {LISTING_SHA256}.")
     return folder

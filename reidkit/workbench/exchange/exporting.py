@@ -2,7 +2,6 @@
 
 import io
 import logging
-import os
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, redirect_stderr
@@ -30,40 +29,44 @@ Model = Callable[[np.ndarray, np.ndarray], np.ndarray]
 TRACED = "viiv"  # a batch, by its images' modalities
 CHECKED = ("v", "i", "vv", "iii", "ivivv")
 TOLERANCE = 1e-4  # of a feature's length
+# `both_streams` and `strict`, in the order in which they are tried. Each tracer follows code that the other cannot.
+ATTEMPTS = ((False, True), (True, True), (True, False))
 
 
-class Routed(nn.Module):
-    """Each image goes through its own stream, behind two blank ones: a traced graph cannot have an empty stream."""
+class Exported(nn.Module):
+    """An Embedder in a form that can be traced once, for every batch size and every mix of modalities.
 
-    def __init__(self, embedder: Embedder) -> None:
+    Each image goes through its own stream or, with `both_streams`, through both. That is twice the work, but no size
+    then depends on the modalities.
+    """
+
+    def __init__(self, embedder: Embedder, both_streams: bool) -> None:
         super().__init__()
         self.embedder = embedder
+        self.both_streams = both_streams
 
     def forward(self, images: Tensor, infrared: Tensor) -> Tensor:
-        blanks = torch.zeros_like(images[:1]).expand(2, -1, -1, -1)
+        """Embeds uint8 images (N, H, W, 3) with bool `infrared` (N,) as (N, D)."""
+        # A .pt2 file checks the shapes of its inputs, but not their types.
+        torch.ops.aten._assert_tensor_metadata(images, dtype=torch.uint8)
+        torch.ops.aten._assert_tensor_metadata(infrared, dtype=torch.bool)
+        # An ONNX runtime checks the types, but not that there is a flag for each image. Stacking them makes it.
+        infrared = torch.stack([infrared, images[:, 0, 0, 0] > 0])[0]
+        # A traced graph cannot have an empty stream, so two blank images go ahead of each.
+        blanks = images.new_zeros(2, *images.shape[1:])
+        if self.both_streams:
+            stream = torch.cat([blanks, images])
+            visible_rows, infrared_rows = self.embedder.of_streams(stream, stream).unflatten(0, (2, -1))[:, 2:]
+            return torch.where(infrared[:, None], infrared_rows, visible_rows)
         streams = [torch.cat([blanks, images[members]]) for members in (~infrared, infrared)]
         rows = torch.where(infrared, streams[0].shape[0] + infrared.long().cumsum(0), (~infrared).long().cumsum(0))
         return self.embedder.of_streams(*streams).index_select(0, rows + 1)
 
 
-class Doubled(Routed):
-    """Each image goes through both streams. It is twice the work, but no size depends on the modalities."""
-
-    def forward(self, images: Tensor, infrared: Tensor) -> Tensor:
-        both, count = self.embedder.of_streams(images, images), images.shape[0]
-        return torch.where(infrared[:, None], both[count:], both[:count])
-
-
-WAYS = (
-    (Routed, True),
-    (Doubled, True),
-    (Doubled, False),
-)  # with `strict`: each tracer follows code that the other cannot
-
-
 def made_up_batch(modalities: str, size: tuple[int, int]) -> tuple[np.ndarray, np.ndarray]:
-    """Blocks of colour under noise, so that the images, and each and its mirror image, differ as people's do."""
-    random, (height, width) = stream(0, f"export {modalities}"), size
+    """Returns images and their flags: blocks of colour under noise, which differ from their mirror images too."""
+    random = stream(0, f"export {modalities}")
+    height, width = size
     blocks = random.integers(208, size=(len(modalities), 6, 3, 3))
     images = blocks[:, np.arange(height) * 6 // height][:, :, np.arange(width) * 3 // width]
     noisy = np.ascontiguousarray(images + random.integers(48, size=images.shape), np.uint8)
@@ -71,11 +74,14 @@ def made_up_batch(modalities: str, size: tuple[int, int]) -> tuple[np.ndarray, n
 
 
 def on_arrays(module: Callable[..., Tensor]) -> Model:
+    """Wraps a torch module so that it takes and returns NumPy arrays."""
     return lambda *arrays: module(*map(torch.from_numpy, arrays)).numpy()
 
 
 def traced(module: nn.Module, size: tuple[int, int], strict: bool) -> ExportedProgram:
-    example, count = tuple(map(torch.from_numpy, made_up_batch(TRACED, size))), {0: torch.export.Dim("N", min=1)}
+    """Traces the module for any batch size, and removes what ties the result to this machine."""
+    example = tuple(map(torch.from_numpy, made_up_batch(TRACED, size)))
+    count = {0: torch.export.Dim("N")}
     program = torch.export.export(module, example, dynamic_shapes=(count, count), strict=strict)
     sizes = free_symbols([node.meta["val"] for node in program.graph.nodes if isinstance(node.meta.get("val"), Tensor)])
     for unused in program.range_constraints.keys() - sizes:  # each would draw a warning when the file is loaded
@@ -83,16 +89,20 @@ def traced(module: nn.Module, size: tuple[int, int], strict: bool) -> ExportedPr
     for graph in program.graph_module.modules():
         for node in graph.graph.nodes:
             node.meta.pop("stack_trace", None)  # it holds the author's paths and source
+            if node.target is torch.ops.aten._assert_tensor_metadata.default:
+                node.update_kwarg("device", None)  # or the model would refuse every device but the CPU
     return program
 
 
 def as_pt2(program: ExportedProgram) -> tuple[bytes, Model]:
-    """The file's content, and the model that it loads as."""
-    torch.export.save(program, file := io.BytesIO())
+    """Returns the content of a .pt2 file, and the model that it loads as."""
+    file = io.BytesIO()
+    torch.export.save(program, file)
     return file.getvalue(), on_arrays(torch.export.load(io.BytesIO(file.getvalue())).module())
 
 
 def as_onnx(program: ExportedProgram) -> tuple[bytes, Model]:
+    """Returns the content of an .onnx file, and the model that it loads as."""
     import onnxruntime
 
     names: dict[str, Any] = {"output_names": ["features"], "dynamic_shapes": ({0: "N"},) * 2}
@@ -109,7 +119,7 @@ FORMATS = {".pt2": as_pt2, ".onnx": as_onnx}
 
 @contextmanager
 def quietly() -> Iterator[None]:
-    """The exporters warn of their own workings, and print the whole graph when a trace fails."""
+    """Silences the exporters, which warn of their own workings and print the whole graph when a trace fails."""
     before = logging.root.manager.disable
     logging.disable(logging.ERROR)
     try:
@@ -120,6 +130,7 @@ def quietly() -> Iterator[None]:
 
 
 def largest_difference(model: Model, batches: list[tuple[np.ndarray, np.ndarray]], expected: np.ndarray) -> float:
+    """Returns the model's largest error as a share of a feature's length, and refuses one over the tolerance."""
     found = np.concatenate([model(*batch) for batch in batches])
     difference = float(np.max(np.linalg.norm(found - expected, axis=1) / np.linalg.norm(expected, axis=1)))
     if not difference <= TOLERANCE:
@@ -127,23 +138,40 @@ def largest_difference(model: Model, batches: list[tuple[np.ndarray, np.ndarray]
     return difference
 
 
-def export(run: Run | str, path: str | os.PathLike[str]) -> Path:
-    """Writes `run.network()` to a .pt2 or .onnx file, for any number of images, and its model card to `path`.md."""
-    run, path = finished_run(run), Path(path).expanduser()
-    if (convert := FORMATS.get(path.suffix)) is None or path.is_dir():
+def export(run: Run | str, path: str | Path) -> Path:
+    """Writes `run.network()` to one file that needs no reidkit, after comparing its features with `rk.embed`'s.
+
+    Args:
+        run: A finished run, or its key.
+        path: The file to write, which ends in .pt2 (torch 2.10 or later) or .onnx. The model card goes to `path`.md.
+
+    Returns:
+        The path of the file.
+
+    Example:
+        data = rk.load_data("sysu", scale="smoke")
+        run = rk.train({"AGW": rk.presets.agw(data, "smoke")})["AGW"][0]
+        rk.export(run, "model.pt2")
+    """
+    run = finished_run(run)
+    path = Path(path).expanduser()
+    convert = FORMATS.get(path.suffix)
+    if convert is None or path.is_dir():
         raise ReidkitError(f"Expected the name of a file that ends in .pt2 or .onnx. Found {str(path)!r}.")
     if convert is as_onnx and not all(map(find_spec, ("onnx", "onnxscript", "onnxruntime"))):
         raise ReidkitError("ONNX needs three more packages: `pip install onnx onnxscript onnxruntime`. Or write .pt2.")
     embedder = run.network().requires_grad_(False)  # under no_grad, a change of that mode would be traced too
     batches = [made_up_batch(modalities, run.image_size) for modalities in CHECKED]
     with clean_state(CPU, convolutions="tf32"):  # torch.export fails under the other setting
-        alone = ((images[[row]], infrared[[row]]) for images, infrared in batches for row in range(len(images)))
-        expected = np.concatenate([on_arrays(embedder)(*image) for image in alone])
+        alone = []
+        for images, infrared in batches:
+            alone += map(on_arrays(embedder), images[:, None], infrared[:, None])
+        expected = np.concatenate(alone)
         embedder._apply(Tensor.contiguous)  # a .pt2 file expects weights in this layout
-        for wrapper, strict in WAYS:
+        for both_streams, strict in ATTEMPTS:
             try:
                 with quietly():
-                    content, model = convert(traced(wrapper(embedder), run.image_size, strict))
+                    content, model = convert(traced(Exported(embedder, both_streams), run.image_size, strict))
                     difference = largest_difference(model, batches, expected)
                 break
             except Exception as error:  # the exporters raise errors of many kinds
@@ -153,7 +181,7 @@ def export(run: Run | str, path: str | os.PathLike[str]) -> Path:
                 f"Run {run.key} cannot be exported, and nothing was written. {reason(failure).splitlines()[0]:.300} In "
                 "eval mode a network must treat each image alone, in torch's operations, with no branch on its values."
             ) from failure
-    card = model_card(run, path, expected.shape[1], difference, both_streams=wrapper is Doubled)
+    card = model_card(run, path, expected.shape[1], difference, both_streams)
     with atomic(path) as scratch:
         scratch.write_bytes(content)
         write_text(Path(f"{path}.md"), card)

@@ -18,17 +18,20 @@ AGW_UNUSED = r"(visible_module\.visible|thermal_module\.thermal)\.layer\d|base_r
 
 
 def agw_stems() -> Renamed:
+    """Names the two stems, which AGW and DEEN have in common."""
     for ours, theirs in (("visible", "visible"), ("infrared", "thermal")):
         yield f"{ours}.0", f"{theirs}_module.{theirs}.conv1"
         yield f"{ours}.1", f"{theirs}_module.{theirs}.bn1"
 
 
 def agw(network: NonLocalNet) -> Renamed:
+    """Names the layers of AGW and CAJ."""
     yield from agw_stems()
     for stage in range(1, 5):
         non_local = 0
         for place, layer in enumerate(network.backbone[f"stage{stage}"].children()):
-            ours, theirs = f"stage{stage}.{place}", f"NL_{stage}.{non_local}"
+            ours = f"stage{stage}.{place}"
+            theirs = f"NL_{stage}.{non_local}"
             if isinstance(layer, NonLocal):
                 yield f"{ours}.project", f"{theirs}.theta", f"{theirs}.phi", f"{theirs}.g.0"
                 yield f"{ours}.expand", f"{theirs}.W.0"
@@ -39,6 +42,7 @@ def agw(network: NonLocalNet) -> Renamed:
 
 
 def deen(network: ExpansionNet) -> Renamed:
+    """Names the layers of DEEN."""
     yield from agw_stems()
     for stage in range(1, network.stages + 1):
         yield f"stage{stage}", f"base_resnet.base.layer{stage}"
@@ -51,6 +55,7 @@ def deen(network: ExpansionNet) -> Renamed:
 
 
 def dns(_network: GatedNet) -> Renamed:
+    """Names the layers of DNS."""
     for ours, theirs in (("visible", "visible"), ("infrared", "thermal")):
         for place, name in zip(("0.0", "0.1", "1", "2"), STREAM, strict=True):
             yield f"{ours}.{place}", f"{theirs}.{theirs}.{name}"
@@ -62,6 +67,7 @@ def dns(_network: GatedNet) -> Renamed:
 
 
 def pmt(network: TransformerNet) -> Renamed:
+    """Names the weights of PMT."""
     return ((name, f"base.{name}") for name in network.backbone.state_dict())
 
 
@@ -81,7 +87,7 @@ HEADS = {
 
 
 def released_names(method: str, model: nn.Module) -> dict[str, list[str]]:
-    """For each key of the `model` of a preset, the authors' keys whose tensors are stacked in it."""
+    """Returns, for each key of a preset's `model`, the authors' keys whose tensors are stacked in it."""
     layers = HEADS | {f"network.backbone.{ours}": list(theirs) for ours, *theirs in LAYOUTS[method][0](model.network)}
     names = {}
     for key in model.state_dict():
@@ -91,4 +97,5 @@ def released_names(method: str, model: nn.Module) -> dict[str, list[str]]:
 
 
 def is_unused(method: str, key: str) -> bool:
+    """Says whether the authors' network holds this weight without using it."""
     return re.match(rf"({LAYOUTS[method][1]})\.", key) is not None

@@ -12,7 +12,7 @@ from reidkit.workbench.fingerprint.libraries import library
 from reidkit.workbench.fingerprint.revisions import counts_as
 from reidkit.workbench.fingerprint.values import Walk
 from reidkit.workbench.runs.embedding import embed_set, features_name
-from reidkit.workbench.runs.rebuilding import may_have_changed
+from reidkit.workbench.runs.rebuilding import load_network, may_have_changed
 from reidkit.workbench.runs.run import Run
 from reidkit.workbench.scoring import Protocol, score_protocol, trials_of
 from reidkit.workbench.scoring.embedding import embed_pixels
@@ -55,7 +55,7 @@ def scores_on(run: Run, dataset: Dataset, protocols: list[Protocol], code: str) 
             if note.items() <= (stored := folder.read_note(path)).items():
                 found.append(stored)
                 continue
-        features = embed_set(run, test, testing.flip_test) if features is None else features
+        features = embed_set(run, test, testing.flip_test, load_network(run)) if features is None else features
         scores = score_protocol(features, test, protocol, rerank=testing.rerank, rank_by=testing.rank_by)
         scores["per_trial"] = [{name: trial[name] for name in ("R1", "mAP")} for trial in scores["per_trial"]]
         found.append(note | {"scores": scores})

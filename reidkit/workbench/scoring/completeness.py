@@ -4,19 +4,22 @@ import numpy as np
 
 from reidkit.errors import ReidkitError
 from reidkit.workbench.data.facts import SETS, WARD_SETS
-from reidkit.workbench.data.naming import role_folders
+from reidkit.workbench.data.naming import path_ending
 from reidkit.workbench.scoring.protocols import Protocol
 
 _OTHER_QUERIES = {"partial_body_images", "partial_ilids_probe_nocrop"}
 
 
 def departure(protocol: Protocol) -> str:
-    """How the protocol's images differ from the benchmark's, or "". What can only be a mistake is refused."""
-    name, images = protocol.dataset, protocol.images
-    folders = role_folders(name, images.paths)
-    if training := np.count_nonzero(folders == "bounding_box_train"):
+    """Says how the protocol's images differ from the benchmark's, or returns "". A certain mistake is refused."""
+    name = protocol.dataset
+    images = protocol.images
+    folders = np.array([path_ending(name, path).groupdict().get("folder", "") for path in images.paths.tolist()])
+    training = np.count_nonzero(folders == "bounding_box_train")
+    if training:
         raise ReidkitError(f"Expected only test images, but {training:,} are in bounding_box_train. Leave those out.")
-    if (people := len(np.unique(images.person))) in SETS[name].everyone:
+    people = len(images.people)
+    if people in SETS[name].everyone:
         wanted = "one split's test people, from that split's own model" if name == "regdb" else "the test people"
         raise ReidkitError(
             f"These are all {people} people of {name}, the training people included. Give only the images of {wanted}."
@@ -25,8 +28,9 @@ def departure(protocol: Protocol) -> str:
     if len(query_folders) > 1:
         raise ReidkitError(f"Expected one folder of queries, but found {' and '.join(query_folders)}. Keep one.")
 
-    found = (len(protocol.queries), len(np.unique(images.person[protocol.queries])), len(protocol.candidates))
-    if found != (expected := SETS[name].sizes(protocol.name)):
+    found = len(protocol.queries), len(images[protocol.queries].people), len(protocol.candidates)
+    expected = SETS[name].sizes(protocol.name)
+    if found != expected:
         return f"it has {_describe(*expected)}, and these paths give {_describe(*found)}"
     if query_folders[0] in _OTHER_QUERIES:
         return f"its queries are not those in {query_folders[0]}"
@@ -36,4 +40,5 @@ def departure(protocol: Protocol) -> str:
 
 
 def _describe(queries: int, people: int, gallery: int) -> str:
+    """Puts the sizes of a protocol into words."""
     return f"{queries:,} queries of {people:,} people against {gallery:,} images"

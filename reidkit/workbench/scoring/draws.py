@@ -4,7 +4,6 @@ A folder is the images of one person from one camera. Both draws take `candidate
 person, camera and file name.
 """
 
-import os
 import random
 from pathlib import Path
 
@@ -12,8 +11,8 @@ import numpy as np
 
 from reidkit.errors import ReidkitError
 from reidkit.workbench.config import cache_folder
-from reidkit.workbench.data.images import Images
-from reidkit.workbench.data.naming import plain_name
+from reidkit.workbench.data.images import Images, grouped
+from reidkit.workbench.data.paths import plain_name
 
 TRIALS = 10
 PERMUTATIONS_URL = (
@@ -23,14 +22,12 @@ PERMUTATIONS_SHA256 = "90402382dd587e05b615dcee35637fee9ad61e56e26ac86988a00a439
 
 
 def _folders(images: Images, candidates: np.ndarray) -> dict[tuple[int, int], list[int]]:
-    folders: dict[tuple[int, int], list[int]] = {}
-    for row in candidates.tolist():
-        folders.setdefault((int(images.person[row]), int(images.camera[row])), []).append(row)
-    return folders
+    """Returns the rows of each folder, by identity and camera."""
+    return grouped(candidates.tolist(), lambda row: (images.person[row], images.camera[row]))
 
 
 def community_galleries(images: Images, candidates: np.ndarray, shots: int) -> list[np.ndarray]:
-    """The draw of AGW and its descendants: trial t seeds Python's generator with t and samples each folder in turn."""
+    """Draws as AGW and its descendants do: trial t seeds Python's generator with t, then samples each folder."""
     folders = _folders(images, candidates).values()
     return [
         np.concatenate([generator.sample(rows, min(shots, len(rows))) for rows in folders])
@@ -39,16 +36,16 @@ def community_galleries(images: Images, candidates: np.ndarray, shots: int) -> l
 
 
 def official_galleries(
-    images: Images, candidates: np.ndarray, shots: int, cameras: tuple[int, ...], permutations: str | os.PathLike[str]
+    images: Images, candidates: np.ndarray, shots: int, cameras: tuple[int, ...], permutations: str | Path
 ) -> list[np.ndarray]:
-    """The draw of SYSU-MM01's authors: trial t takes the first image numbers in row t of each folder's table."""
+    """Draws as SYSU-MM01's authors do: trial t takes the first image numbers in row t of each folder's table."""
     path = _download_permutations() if permutations == "download" else Path(permutations).expanduser()
     tables = _read_permutations(path)
     folders = _folders(images, candidates)
     drawn = []
     for camera in cameras:
-        for person in np.unique(images.person).tolist():
-            rows = folders.get((person, camera), [])
+        for person in images.people:
+            rows = folders[person, camera]
             row_of = {int(plain_name(images.paths[row])): row for row in rows}
             table = tables.get((person, camera), np.empty((TRIALS, 0), int))
             if table.shape[1] != len(rows) or (np.sort(table) != sorted(row_of)).any():
@@ -62,7 +59,7 @@ def official_galleries(
 
 
 def _read_permutations(path: Path) -> dict[tuple[int, int], np.ndarray]:
-    """(person, camera) -> (10, images in the folder): in each row, the image numbers in that trial's order."""
+    """Reads each folder's table (10, images), by identity and camera. A row is one trial's order of image numbers."""
     from scipy.io import loadmat
 
     try:
@@ -82,6 +79,7 @@ def _read_permutations(path: Path) -> dict[tuple[int, int], np.ndarray]:
 
 
 def _download_permutations() -> Path:
+    """Returns the authors' file, and downloads it first unless it is in the cache."""
     import pooch
 
     try:

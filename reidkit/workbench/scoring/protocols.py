@@ -1,34 +1,19 @@
 """Each data set's rules: which images query, which are searched, and which are removed from a ranking."""
 
-import os
-from collections import Counter
-from collections.abc import Callable
 from dataclasses import dataclass, field
+from pathlib import Path
 
 import numpy as np
 
 from reidkit.errors import ReidkitError, unknown
 from reidkit.workbench.data.dataset import Dataset
 from reidkit.workbench.data.facts import DIRECTIONS, PROTOCOLS, STANDARD
-from reidkit.workbench.data.images import Images
-from reidkit.workbench.data.naming import plain_name
+from reidkit.workbench.data.images import Images, grouped
+from reidkit.workbench.data.paths import plain_name
 from reidkit.workbench.scoring.draws import community_galleries, official_galleries
 
 DRAWS = ("community", "official")
-JUNK = -1  # Market-1501's person number for crops that count neither way
-
-# (same_person, query_camera, gallery_camera), broadcast against one another -> true where the pair is removed
-Removal = Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]
-
-
-def same_person_and_camera(same_person: np.ndarray, query_camera: np.ndarray, gallery_camera: np.ndarray) -> np.ndarray:
-    """The usual rule. It removes nothing where queries and gallery share no camera, as in RegDB and WARD."""
-    return same_person & (query_camera == gallery_camera)
-
-
-def same_room(same_person: np.ndarray, query_camera: np.ndarray, gallery_camera: np.ndarray) -> np.ndarray:
-    """SYSU-MM01's cameras 2 and 3 share a room, so a camera 3 query sees nobody in camera 2."""
-    return (query_camera == 3) & (gallery_camera == 2)
+JUNK = -1  # Market-1501's identity number for crops that count neither way
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,26 +27,25 @@ class Protocol:
     queries: np.ndarray = field(repr=False)
     candidates: np.ndarray = field(repr=False)  # all that a gallery may hold
     galleries: list[np.ndarray] = field(repr=False)  # one for each trial
-    removal: Removal = field(repr=False)
-    cmc_by_identity: bool  # whether Rank-k counts different people or images
+    cmc_by_identity: bool  # whether Rank-k counts different identities or images
 
     def removed(self, queries: np.ndarray, gallery: np.ndarray) -> np.ndarray:
-        """(Q,) and (G,) rows -> (Q, G), true where the gallery image is left out of the query's ranking."""
-        person, camera = self.images.person, self.images.camera
-        return self.removal(person[queries, None] == person[gallery], camera[queries, None], camera[gallery])
+        """Returns a mask (Q, G) for rows (Q,) and (G,), true where the image is left out of the query's ranking."""
+        person = self.images.person
+        camera = self.images.camera
+        if self.dataset == "sysu":  # cameras 2 and 3 share a room, so a camera 3 query sees nobody in camera 2
+            return (camera[queries, None] == 3) & (camera[gallery] == 2)
+        # The usual rule. It removes nothing where queries and gallery share no camera, as in RegDB and WARD.
+        return (person[queries, None] == person[gallery]) & (camera[queries, None] == camera[gallery])
 
     def dropped(self) -> int:
-        """How many queries have no true match left, and so are not scored. It is the same in every trial."""
-        person, camera = self.images.person.tolist(), self.images.camera.tolist()
-        seen_by: dict[int, set[int]] = {}
-        for row in self.galleries[0].tolist():
-            seen_by.setdefault(person[row], set()).add(camera[row])
-        folders = Counter((person[row], camera[row]) for row in self.queries.tolist())
-        return sum(
-            count
-            for (who, where), count in folders.items()
-            if self.removal(np.array(True), np.array(where), np.array([*seen_by.get(who, ())])).all()
-        )
+        """Counts the queries that have no true match left, and so are not scored. It is the same in every trial."""
+        person = self.images.person
+        matches = grouped(self.galleries[0], person.__getitem__)
+        count = 0
+        for identity, queries in grouped(self.queries, person.__getitem__).items():
+            count += self.removed(np.array(queries), np.array(matches[identity], int)).all(axis=1).sum()
+        return int(count)
 
 
 def build_protocol(
@@ -69,26 +53,42 @@ def build_protocol(
     images: Images,
     protocol: str,
     draw: str = "community",
-    permutations: str | os.PathLike[str] | None = None,
+    permutations: str | Path | None = None,
 ) -> Protocol:
-    """Apply a protocol of set `name` to its test images. Any other name has "standard" and both directions."""
-    if protocol not in (known := PROTOCOLS.get(name, (STANDARD, *DIRECTIONS))):
+    """Applies a protocol to a set's test images.
+
+    Args:
+        name: The set whose rules apply. One that is not a benchmark has "standard" and both directions.
+        images: The test images, such as those from `rk.data.parse_paths`.
+        protocol: The protocol's name, such as "all-single".
+        draw: How SYSU-MM01's galleries are sampled: "community" or "official".
+        permutations: For the official draw, the path of rand_perm_cam.mat, or "download".
+
+    Returns:
+        The protocol, with `.queries`, `.galleries` and `.removed(queries, gallery)`.
+    """
+    known = PROTOCOLS.get(name, (STANDARD, *DIRECTIONS))
+    if protocol not in known:
         raise unknown(f"{name} protocol", protocol, known)
     _check_draw(name, draw, permutations)
 
     cameras = (1, 2) if protocol.startswith("indoor") else (1, 2, 4, 5)
     if name == "sysu":
-        is_query, is_candidate = images.infrared, np.isin(images.camera, cameras)
+        is_query = images.infrared
+        is_candidate = np.isin(images.camera, cameras)
     elif protocol in DIRECTIONS:
         is_query = images.infrared == (protocol == "infrared-to-visible")
         is_candidate = ~is_query
     else:
         is_query = images.is_query
-        is_candidate = ~is_query & ~((images.person == JUNK) & (name == "market"))
+        is_candidate = ~is_query
+        if name == "market":
+            is_candidate &= images.person != JUNK
 
     file_names = [plain_name(path) for path in images.paths.tolist()]
     order = np.lexsort((images.paths, np.array(file_names, dtype=str), images.camera, images.person))
-    queries, candidates = order[is_query[order]], order[is_candidate[order]]
+    queries = order[is_query[order]]
+    candidates = order[is_candidate[order]]
     if not len(queries) or not len(candidates):
         raise ReidkitError(
             f"The {protocol} protocol of {name} needs queries and a gallery, but these images give {len(queries)} "
@@ -102,23 +102,38 @@ def build_protocol(
     elif is_drawn:
         galleries = community_galleries(images, candidates, shots)
     else:
-        draw, galleries = "fixed", [candidates]
-    removal = same_room if name == "sysu" else same_person_and_camera
-    return Protocol(name, protocol, draw, images, queries, candidates, galleries, removal, cmc_by_identity=is_drawn)
+        draw = "fixed"
+        galleries = [candidates]
+    return Protocol(name, protocol, draw, images, queries, candidates, galleries, cmc_by_identity=is_drawn)
 
 
 def trials_of(
     dataset: Dataset,
     protocol: str | None = None,
     draw: str = "community",
-    permutations: str | os.PathLike[str] | None = None,
+    permutations: str | Path | None = None,
 ) -> Protocol:
-    """The queries and galleries of a protocol (by default the set's first), as row numbers into `dataset.test`."""
+    """Returns the queries and galleries of one of a loaded set's protocols.
+
+    Args:
+        dataset: A set from `rk.load_data`.
+        protocol: One of `dataset.protocols`. The default is the first.
+        draw: How SYSU-MM01's galleries are sampled: "community" or "official".
+        permutations: For the official draw, the path of rand_perm_cam.mat, or "download".
+
+    Returns:
+        The protocol. Its `.queries` and `.galleries` hold row numbers of `dataset.test`.
+
+    Example:
+        trials = rk.scoring.trials_of(rk.load_data("sysu", scale="smoke"), "indoor-single")
+        print(len(trials.queries), len(trials.galleries))
+    """
     check_test_part(dataset)
     return build_protocol(dataset.rules, dataset.test, protocol or dataset.protocols[0], draw, permutations)
 
 
 def check_test_part(dataset: Dataset) -> None:
+    """Refuses a set that has only training images."""
     if not len(dataset.test):
         raise ReidkitError(
             f"{dataset.label} has no test images. Score on another set, as in rk.evaluate(runs, data=other), "
@@ -126,7 +141,8 @@ def check_test_part(dataset: Dataset) -> None:
         )
 
 
-def _check_draw(name: str, draw: str, permutations: str | os.PathLike[str] | None) -> None:
+def _check_draw(name: str, draw: str, permutations: str | Path | None) -> None:
+    """Refuses a draw that the set does not have, or that lacks its file."""
     if draw not in DRAWS:
         raise unknown("draw", draw, DRAWS)
     if draw == "official" and name != "sysu":

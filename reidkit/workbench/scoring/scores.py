@@ -1,6 +1,5 @@
 """From features to scores, by each data set's own rules. The features may come from any code."""
 
-import os
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -13,8 +12,8 @@ from reidkit.metrics import Outcomes, cosine_chunks, rank_queries, reranked_dist
 from reidkit.workbench.data import Dataset, Images, is_own_set, load_data
 from reidkit.workbench.data.facts import CUSTOM, PROTOCOLS, STANDARD
 from reidkit.workbench.data.naming import parse_paths
+from reidkit.workbench.data.paths import PathIndex, as_text
 from reidkit.workbench.scoring.completeness import departure
-from reidkit.workbench.scoring.own_paths import named_images
 from reidkit.workbench.scoring.protocols import Protocol, build_protocol, check_test_part
 
 Scores = dict[str, Any]
@@ -24,52 +23,99 @@ DOT_RANGE = (1e-15, 1e15)  # of a row's largest value, for its dot products to f
 
 def score(
     features: ArrayLike,
-    paths: Iterable[Any],
+    paths: Iterable,
     dataset: str | Path | Dataset,
     protocol: str | None = None,
     draw: str = "community",
-    permutations: str | os.PathLike[str] | None = None,
+    permutations: str | Path | None = None,
     rerank: bool = False,
     rank_by: str = "cosine",
 ) -> Scores:
-    """Score (N, D) features of a set's test images, ranked by "cosine" or "dot" product. Row i shows `paths[i]`.
+    """Scores the features of a set's test images, which may come from any code, by the set's own rules.
 
-    `dataset` is a benchmark's name, whose paths supply every label, or an own set's file, or a loaded set. `protocol`
-    may be left out where there is a standard one. To the result of `score_protocol` this adds `data`, the set's
-    label; `complete`, true only if the images have the set's counts; and `note`, which otherwise says how they differ.
+    Args:
+        features: An array (N, D), with one row for each test image. Queries and gallery go together, in any order.
+        paths: The N paths. Row i of `features` shows the image `paths[i]`.
+        dataset: A benchmark's name, whose paths then supply every label, or an own set's path, or a loaded set.
+        protocol: The protocol's name. It may be left out where the set has a standard one.
+        draw: How SYSU-MM01's galleries are sampled: "community" or "official".
+        permutations: For the official draw, the path of rand_perm_cam.mat, or "download".
+        rerank: Whether to apply k-reciprocal re-ranking.
+        rank_by: The similarity: "cosine" or "dot".
+
+    Returns:
+        What `rk.scoring.score_protocol` returns, with three more keys. `data` is the set's label. `complete` is true
+        only if the images have the set's counts, and otherwise `note` says how they differ.
+
+    Example:
+        import numpy as np
+
+        data = rk.load_data("sysu", scale="smoke")
+        features = np.random.default_rng(0).normal(size=(len(data.test), 16))
+        print(rk.score(features, data.test.paths, "sysu", "all-single")["mAP"])
     """
     if not isinstance(dataset, Dataset) and is_own_set(str(dataset)):
         dataset = load_data(dataset)
+    note = ""
     if isinstance(dataset, Dataset):
-        check_test_part(dataset)
-        name, label, images, whole = dataset.rules, dataset.label, named_images(dataset, paths), len(dataset.test)
+        name = dataset.rules
+        label = dataset.label
+        images = _named_images(dataset, paths)
+        if name == CUSTOM and len(images) < len(dataset.test):
+            note = f"Not the whole of {label}: these are {len(images):,} of its {len(dataset.test):,} test images."
     else:
-        name, label, images, whole = str(dataset), str(dataset), parse_paths(str(dataset), paths), 0
+        name = label = str(dataset)
+        images = parse_paths(name, paths)
     features = _checked(features, images)
     if len(features) > 1 and (features.min(axis=0) == features.max(axis=0)).all():
         raise ReidkitError("Every image has the same features, so nothing can be ranked. Has the model collapsed?")
     if protocol is None and len(PROTOCOLS.get(name, ())) > 1:
         raise ReidkitError(f"Name one of the protocols of {name}: {', '.join(PROTOCOLS[name])}.")
     rules = build_protocol(name, images, protocol or STANDARD, draw, permutations)
-    note = ""
-    if name == CUSTOM and len(images) < whole:
-        note = f"Not the whole of {label}: these are {len(images):,} of its {whole:,} test images."
-    elif name != CUSTOM and (difference := departure(rules)):
+    difference = "" if name == CUSTOM else departure(rules)
+    if difference:
         note = f"Not the {name} benchmark: {difference}. Do not compare these scores with published ones."
-    return {
-        "data": label,
-        "complete": not note,
-        "note": note,
-        **score_protocol(features, images, rules, rerank, rank_by),
-    }
+    scores = score_protocol(features, images, rules, rerank, rank_by)
+    return {"data": label, "complete": not note, "note": note, **scores}
+
+
+def _named_images(dataset: Dataset, paths: Iterable) -> Images:
+    """Returns the set's test images in the order in which `paths` names them."""
+    check_test_part(dataset)
+    listed = [*dataset.test.paths.tolist(), *dataset.train.paths.tolist()]
+    index = PathIndex(dataset.test.root, listed)
+    named: dict[int, str] = {}
+    for path in as_text(paths):
+        fitting = index.find(path, moved=True)
+        if len(fitting) != 1:
+            raise ReidkitError(
+                f"{path!r} names {len(fitting) or 'none'} of the images of {dataset.label}. "
+                f"Write each path as the set does, such as {listed[0]!r}."
+            )
+        row = fitting[0]
+        if row >= len(dataset.test):
+            raise ReidkitError(f"Expected only test images, but {path!r} is for training. Leave those out.")
+        if row in named:
+            raise ReidkitError(f"Expected each image once, but {named[row]!r} and {path!r} are the same image.")
+        named[row] = path
+    return dataset.test[list(named)]
 
 
 def score_protocol(
     features: ArrayLike, images: Images, protocol: Protocol, rerank: bool = False, rank_by: str = "cosine"
 ) -> Scores:
-    """Percentages averaged over the protocol's trials, with what was scored. Row i of `features` shows image i.
+    """Scores features under a protocol.
 
-    Re-ranking is defined on features of unit length, so it always starts from the cosine.
+    Args:
+        features: An array (N, D). Row i shows image i.
+        images: The N test images from which the protocol was built.
+        protocol: From `rk.scoring.trials_of` or `rk.scoring.build_protocol`.
+        rerank: Whether to apply k-reciprocal re-ranking, which always starts from the cosine.
+        rank_by: The similarity: "cosine" or "dot".
+
+    Returns:
+        The percentages R1, R3, R5, R10, R20, mAP, mINP and `cmc`, averaged over the protocol's trials, with
+        `per_trial`, the numbers of queries `scored` and `dropped`, and the conditions.
     """
     features = _checked(features, images)
     if rank_by not in RANK_BY:
@@ -99,7 +145,7 @@ def score_protocol(
 def _compared(
     features: np.ndarray, queries: np.ndarray, gallery: np.ndarray, rank_by: str
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The features of these rows, (Q, D) and (G, D), in the form whose dot products are the similarities."""
+    """Returns the features of these rows, (Q, D) and (G, D), in the form whose dot products are the similarities."""
     dtype = tie_safe_type(features, gallery)
     if rank_by == "cosine":
         return unit_rows(features, queries, dtype), unit_rows(features, gallery, dtype)
@@ -115,7 +161,7 @@ def _compared(
 
 
 def _plain(features: np.ndarray, protocol: Protocol, rank_by: str) -> list[Outcomes]:
-    """The trials share one matrix product and one ranking, of every image that any of them draws."""
+    """Ranks every trial. They share one matrix product and one ranking, of all the images that any of them draws."""
     drawn = protocol.candidates[np.isin(protocol.candidates, protocol.galleries)]
     in_trial = np.stack([np.isin(drawn, gallery) for gallery in protocol.galleries], axis=1)
     similarities = cosine_chunks(*_compared(features, protocol.queries, drawn, rank_by))
@@ -123,7 +169,7 @@ def _plain(features: np.ndarray, protocol: Protocol, rank_by: str) -> list[Outco
 
 
 def _reranked(features: np.ndarray, protocol: Protocol) -> list[Outcomes]:
-    """Each trial is re-ranked on its own, so that it sees no image outside its gallery."""
+    """Re-ranks each trial on its own, so that it sees no image outside its gallery."""
     trials = []
     for gallery in protocol.galleries:
         distances = reranked_distances(*_compared(features, protocol.queries, gallery, "cosine"))
@@ -137,13 +183,15 @@ def _outcomes(
     gallery: np.ndarray,
     in_trial: np.ndarray | None = None,
 ) -> list[Outcomes]:
-    """Rank each chunk of the protocol's queries, and join the chunks trial by trial."""
+    """Ranks each chunk of the protocol's queries, and joins the chunks trial by trial."""
     person = protocol.images.person
     by_chunk = []
     for chunk, similarity in similarities:
         queries = protocol.queries[chunk]
-        rules = protocol.removed(queries, gallery), protocol.cmc_by_identity
-        by_chunk.append(rank_queries(similarity, person[queries], person[gallery], *rules, in_trial))
+        removed = protocol.removed(queries, gallery)
+        by_chunk.append(
+            rank_queries(similarity, person[queries], person[gallery], removed, protocol.cmc_by_identity, in_trial)
+        )
     return [Outcomes.join(chunks) for chunks in zip(*by_chunk, strict=True)]
 
 
@@ -156,16 +204,17 @@ def ranked_matches(
     top: int = 10,
     rank_by: str = "cosine",
 ) -> tuple[np.ndarray, np.ndarray]:
-    """One query's nearest gallery rows and their similarities, in the order that is scored."""
-    query, gallery = np.array([query_row]), protocol.galleries[trial]
+    """Returns one query's nearest gallery rows and their similarities, in the order that is scored."""
+    query = np.array([query_row])
+    gallery = protocol.galleries[trial]
     gallery = gallery[~protocol.removed(query, gallery)[0]]
     similarity = next(cosine_chunks(*_compared(features, query, gallery, rank_by)))[1][0]
     order = np.lexsort((images.person[gallery] == images.person[query_row], -similarity))[:top]
     return gallery[order], similarity[order]
 
 
-def read_features(path: str | os.PathLike[str]) -> tuple[np.ndarray, np.ndarray]:
-    """The arrays `features` and `paths` of an .npz file. Nothing is unpickled."""
+def read_features(path: str | Path) -> tuple[np.ndarray, np.ndarray]:
+    """Reads the arrays `features` and `paths` of an .npz file. Nothing is unpickled."""
     try:
         with Path(path).open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as arrays:
             return np.asarray(arrays["features"]), np.asarray(arrays["paths"])
@@ -178,6 +227,7 @@ def read_features(path: str | os.PathLike[str]) -> tuple[np.ndarray, np.ndarray]
 
 
 def _checked(features: ArrayLike, images: Images) -> np.ndarray:
+    """Returns the features as an array (N, D) in which every row has a direction."""
     try:
         array = np.asarray(features)
     except (TypeError, ValueError, RuntimeError) as error:
@@ -189,8 +239,8 @@ def _checked(features: ArrayLike, images: Images) -> np.ndarray:
             f"Expected real features of shape ({len(images)}, D), one row for each path, "
             f"but found {array.dtype} of shape {array.shape}."
         )
-    lowest, highest = array.min(axis=1), array.max(axis=1)
-    faults = {"hold NaN or infinity": ~(np.isfinite(lowest) & np.isfinite(highest)), "are all zero": ~array.any(axis=1)}
+    is_finite = np.isfinite(array.min(axis=1)) & np.isfinite(array.max(axis=1))  # without a copy of the whole array
+    faults = {"hold NaN or infinity": ~is_finite, "are all zero": ~array.any(axis=1)}
     for fault, rows in faults.items():
         if rows.any():
             raise ReidkitError(
