@@ -101,7 +101,7 @@ def test_training_pictures_are_recognised_under_any_names(agw, smoke_sysu, train
     pd.DataFrame(columns).to_csv(tmp_path / "renamed.csv", index=False)
     run = train_one(agw)
     for same in (run, rk.open_run(run.key)):
-        with pytest.raises(rk.ReidkitError, match=f"trained on {len(train)} of the test pictures"):
+        with pytest.raises(rk.ReidkitError, match=f"trained on {len(train)} of the test images"):
             rk.evaluate(same, data=rk.load_data(tmp_path / "renamed.csv"))
 
 

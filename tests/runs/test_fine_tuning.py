@@ -130,7 +130,7 @@ def test_no_ancestors_people_or_pictures_are_scored(smoke_sysu, regdb, train_one
     refusals = {
         f"from run {parent.key}, which trained on .* test people": smoke_sysu.held_out(),
         f"from run {grandparent.key}, which trained on .* test people": regdb.with_split(2),
-        "or one that it started from, trained on .* test pictures": renamed,
+        "or one that it started from, trained on .* test images": renamed,
     }
     rk.remove_run(grandparent.key)
     for message, data in refusals.items():
