@@ -12,9 +12,6 @@ from typing import Any
 
 import reidkit as rk
 from reidkit.errors import ReidkitError, unknown
-from reidkit.experiment.scale import SCALES
-
-MODALITIES = ("visible", "infrared")
 
 
 def reproduce(scale: str | None, data: list[str] | None, given: list[Any], **options: Any) -> None:
@@ -135,8 +132,8 @@ def parser() -> ArgumentParser:
         return sub.add_argument
 
     add = command(reproduce)
-    add("names", nargs="*", metavar="NAME", help="all, a folder or a prefix (lpgat/table3); default: the two headlines")
-    add("--scale", choices=SCALES, help="smoke is a test, demo (the default) suits a CPU, and short suits a GPU")
+    add("names", nargs="*", help="all, a folder or a prefix (lpgat/table3); default: the two headlines")
+    add("--scale", help="smoke (a test), demo (for a CPU; the default), short (for a GPU) or paper")
     add("--data", action="append", metavar="SET[=PATH]", help="a set's folder, or a substitute: ward-ir, a .csv file")
     add("-p", dest="given", nargs=2, action="append", default=[], metavar=("KEY", "VALUE"), help="a notebook parameter")
     add("--gpus", metavar="0,1", help="keep one run on each of these GPUs; 0,0 keeps two on one")
@@ -150,8 +147,8 @@ def parser() -> ArgumentParser:
     add("--dry-run", action="store_true", help="list the distinct runs, steps, disk and time; needs no data set")
 
     add = command(check)
-    add("name", metavar="SET", help="sysu, regdb, llcm, market, ward-ir, ..., or a .csv file")
-    add("path", nargs="?", metavar="PATH", help="any folder that encloses it; default: from reidkit.toml")
+    add("name", help="the data set: sysu, regdb, llcm, market, ward-ir, ..., or a .csv file")
+    add("path", nargs="?", help="any folder that encloses it; default: from reidkit.toml")
 
     command(doctor)("--json", dest="as_json", action="store_true", help="print a report to attach to a bug")
 
@@ -169,34 +166,34 @@ def parser() -> ArgumentParser:
     add("--run", required=True, help="a run's key, or the start of it")
     for side in ("query", "gallery"):
         add(f"--{side}", required=True, type=Path, metavar="DIR")
-        add(f"--{side}-modality", required=True, choices=MODALITIES)
+        add(f"--{side}-modality", required=True, choices=("visible", "infrared"))
     add("--out", required=True, type=Path, metavar="DIR", help="for matches.csv and the contact sheets")
     add("--top", type=int, default=10, help="matches for each query; default: 10")
     add("--pairs", type=Path, metavar="FILE.csv", help="labelled pairs, to set a threshold for 'no match'")
     add("--false-match-rate", type=float, default=0.01, metavar="RATE", help="default: 0.01")
 
     add = command(import_checkpoint, "import")
-    add("file", type=Path, metavar="FILE")
-    add("method", metavar="METHOD", help="agw, caj, deen, dns or pmt")
+    add("file", type=Path)
+    add("method", help="agw, caj, deen, dns or pmt")
     add("--data", required=True, metavar="SET[=PATH]", help="the set that it was trained on; you need not have it")
     add("--split", type=int, metavar="N", help="for RegDB: the split that it was trained on")
 
     add = command(export)
-    add("key", metavar="RUN", help="a run's key, or the start of it")
-    add("file", type=Path, metavar="FILE", help="model.pt2 or model.onnx")
+    add("key", help="a run's key, or the start of it")
+    add("file", type=Path, help="model.pt2 or model.onnx")
     add("--label", help="test as this row of the run was, mirror included; default: as its method is")
 
     add = command(init)
-    add("folder", type=Path, metavar="DIR")
+    add("folder", type=Path)
     add("--minimal", action="store_true", help="copy only start/your_paper, the template for a paper of your own")
-    add("--refresh", action="store_true", help="replace notebooks that differ, keeping yours in DIR/earlier-notebooks")
+    add("--refresh", action="store_true", help="replace notebooks that differ, and keep yours in earlier-notebooks/")
 
     runs = commands.add_parser("runs", help="List, compare or remove stored runs.").add_subparsers(required=True)
     command(list_runs, "list", runs)
     add = command(diff_runs, "diff", runs)
-    add("first", metavar="RUN")
-    add("second", metavar="RUN")
-    command(remove_runs, "remove", runs)("keys", nargs="+", metavar="RUN")
+    add("first")
+    add("second")
+    command(remove_runs, "remove", runs)("keys", nargs="+")
     return top
 
 

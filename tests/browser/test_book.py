@@ -8,7 +8,6 @@ import pandas as pd
 import pytest
 
 import reidkit as rk
-from reidkit.workbench.notebook.book.pages import link_pages
 from reidkit.workbench.notebook.document import Document
 from reidkit.workbench.notebook.executing import file_execution
 from reidkit.workbench.notebook.library import select
@@ -27,7 +26,6 @@ def test_it_opens_on_what_was_measured_and_reads_offline_at_390_pixels(scheme, p
     lessons = select(["lpgat/sec1", "lpgat/sec2"])
     for name, path in lessons.items():
         file_execution(rk.Notebook(name, values).record("executed"), nbformat.read(path, 4))
-    link_pages(outputs)
     rk.Notebook("mine/claims", values).save_table(pd.DataFrame({"claim": ["It helps"], "verdict": ["unsettled"]}))
 
     requests = []
@@ -54,7 +52,8 @@ def test_it_opens_on_what_was_measured_and_reads_offline_at_390_pixels(scheme, p
     assert "DDAG" in page.inner_text("main")
 
     page.get_by_text("Read the notebook").first.click()
-    page.locator("a[data-notebook='lpgat/sec2_paired_graph']").first.click()
+    page.locator("a[href$='#lpgat/sec2_paired_graph']").first.click()
+    page.locator(":target ~ p a").first.click()
     page.wait_for_url("**/sec2_paired_graph.html")
     check_the_page()
     assert page.inner_text("h1") == Document(lessons["lpgat/sec2_paired_graph"]).title

@@ -100,6 +100,7 @@ def test_score_prints_the_scores_and_says_when_the_set_is_not_the_benchmark(reid
     assert reidkit(*command, "--draw", "official")[0] == 1
 
 
+@pytest.mark.slow
 def test_search_and_the_run_commands(reidkit, lpgat, smoke_sysu, train_one, tmp_path):
     first, second, root = train_one(lpgat), train_one(lpgat.vary(tau=0.1)), smoke_sysu.test.root
     sides = [

@@ -78,6 +78,7 @@ def test_only_a_failure_to_start_is_retried(write_notebook, monkeypatch):
         (["-p", "sead", "1"], "Did you mean 'seed'"),
         (["-p", "seed", "one"], "seed cannot be"),
         (["--data", "wardir"], "Did you mean 'ward-ir'"),
+        (["--scale", "shrot"], "Did you mean 'short'"),
         (["--scale", "paper"], "agreement"),
         (["--scale", "smoke", "-p", "draw", "official"], "permutation"),
         (["--scale", "smoke", "--data", "regdb"], "None of the chosen notebooks uses"),

@@ -98,7 +98,7 @@ class Notebook:
             That data set, or the substitute that the `data` parameter gives for it.
         """
         self.parameters.convert_in_place(COMMON)
-        if self.seeded != self.seeds[0]:
+        if self.seeded != self.seeds[0]:  # the first cell has been edited
             self.seeded = self.seeds[0]
             torch.manual_seed(self.seeded)
         sources = parse_entries(self.parameters["data"])
@@ -128,7 +128,7 @@ class Notebook:
             label: A few words, such as "own photographs".
         """
         self._forget_earlier_data()
-        self.parameters.shown.append(Source(data=label))
+        self.parameters.shown.append(label)
 
     def _forget_earlier_data(self) -> None:
         """Starts a new list of loaded data if the parameters that choose the data have changed."""
@@ -223,8 +223,8 @@ class Notebook:
         if data is None:
             data = self.parameters.shown
         given = data if isinstance(data, list) else [data]
-        given = [Source(data=item) if isinstance(item, str) else item for item in given]
-        provenance = provenance_of(result) or provenance_of(given) or Provenance((Source(data=MADE_UP),))
+        given = [Source(item) if isinstance(item, str) else item for item in given]
+        provenance = provenance_of(result) or provenance_of(given) or Provenance((Source(MADE_UP),))
         scale = "+".join(scale for scale in SCALES if scale in provenance.scales)
         if scale:
             facts = {"scale": repr(scale), "seeds": repr(provenance.values("seed"))}
@@ -233,7 +233,7 @@ class Notebook:
             present = Source(scale=scale, draw=self.parameters.values["draw"])
             provenance = Provenance((*provenance.sources, present))
         labels = provenance.labels
-        folder = re.sub(r"[^\w+.-]+|^\.", "-", "+".join(labels))
+        folder = re.sub(r"[^\w+.-]+|^\.", "-", "+".join(labels) or MADE_UP)
         if "official" in provenance.values("draw"):
             folder += "-official-draw"
         name = f"{self.name}_{suffix}" if suffix else self.name

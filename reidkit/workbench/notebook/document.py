@@ -153,10 +153,11 @@ def candidates(name: str, namespace: Mapping[str, Any]) -> Iterator[tuple[Path, 
     if "get_ipython" in namespace:  # papermill tells its kernel nothing, but its command line names the file
         with suppress(psutil.Error):
             for process in psutil.Process().parents()[:2]:
-                for word in process.cmdline():
+                command = process.cmdline()
+                for word in command:
                     if word.endswith(".ipynb"):
-                        yield Path(os.environ.get("PWD", ""), word), not session
-                        yield Path(word), not session
+                        for start in (os.environ.get("PWD", ""), ""):
+                            yield Path(start, word), "papermill" in str(command)
     for folder in (project_folder() / "notebooks", config_file().parent / "notebooks", packaged_notebooks()):
         yield folder / f"{name}.ipynb", False
 

@@ -7,12 +7,13 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, field, replace
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 from reidkit.workbench.files import atomic, digest_of, ignore_in_git, lock, write_text
 
 RECORDS = ".records"  # the folder of records, under the outputs folder
 EARLIER = "earlier"  # the folder, beside a result, that keeps what it replaced
+UNSET = {"''", "[]", "{}", "False", "'community'"}  # the values of parameters that are not worth stating
 ENDINGS = {"tables": (".csv", ".md", ".tex", ".html"), "figures": (".png", ".pdf"), "executed": (".html", ".ipynb")}
 
 
@@ -56,14 +57,19 @@ class Record:
     @property
     def aside(self) -> str:
         """Returns the stem that it gets once something else has taken its place."""
-        stem = PurePosixPath(self.stem)
-        digest = digest_of([self.runs or self.facts or self.parameters, self.caption, self.content])
-        return f"{stem.parent}/{EARLIER}/{digest[:8]}/{stem.name}"
+        folder, _, name = self.stem.rpartition("/")
+        digest = digest_of([self.runs or self.settings(), self.caption, self.content])
+        return f"{folder}/{EARLIER}/{digest[:8]}/{name}"
 
     @property
     def is_aside(self) -> bool:
         """Returns whether something else has taken its place."""
         return self.stem.split("/")[-3] == EARLIER
+
+    def settings(self) -> str:
+        """Returns its settings in words, without those that are empty or off."""
+        settings = self.facts or self.parameters
+        return ", ".join(f"{name} = {text}" for name, text in settings.items() if text not in UNSET)
 
     def path(self, outputs: Path, ending: str) -> Path:
         """Returns the path of its file with this ending. A failed notebook's files are marked in their names."""

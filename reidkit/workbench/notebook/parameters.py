@@ -10,7 +10,6 @@ from typing import Any
 from reidkit.errors import unknown
 from reidkit.workbench.notebook.conversions import convert
 from reidkit.workbench.notebook.document import Document, find, literal, literals, names_read, statements
-from reidkit.workbench.report.provenance import Source
 
 # The parameters that reidkit itself knows, with the values that hold where a notebook lacks one.
 COMMON = {
@@ -48,7 +47,7 @@ class Parameters:
         names: The names of the parameters.
         values: The last valid value of each.
         stated: The values as text, when the parameters cell or the `setup` cell last ran.
-        shown: The data sets that the notebook last loaded. They are kept here so that they outlast a renaming.
+        shown: The labels of the data sets last loaded. They are kept here so that they outlast a renaming.
         history: The cells that the kernel has run. It is read only to report parameters that nothing reads.
     """
 
@@ -59,10 +58,10 @@ class Parameters:
         self.document: Document | None = find(notebook, namespace)
         self.values: dict[str, Any] = {}
         self.stated: dict[str, str] = {}
-        self.shown: list[Source] = []
+        self.shown: list[str] = []
         self.history: list[str] = []
-        self.names = {name for name, value in namespace.items() if is_plain(value)}
-        self.names -= {name for name in namespace if name.startswith(("_", "PAPERMILL_"))}
+        public = [name for name in namespace if not name.startswith(("_", "PAPERMILL_"))]
+        self.names = {name for name in public if is_plain(namespace[name])}
         if "get_ipython" in namespace:
             shell = namespace["get_ipython"]()
             self.history = shell.history_manager.input_hist_raw

@@ -14,7 +14,6 @@ from reidkit.workbench.config import outputs_folder
 from reidkit.workbench.jobs.dispatch import STORED_ONLY_VARIABLE, Placement, labels_of
 from reidkit.workbench.jobs.matching import REUSE_VARIABLE, FinishedRuns, with_searches
 from reidkit.workbench.notebook.book.index import write_index
-from reidkit.workbench.notebook.book.pages import link_pages
 from reidkit.workbench.notebook.collecting import Collected, collect
 from reidkit.workbench.notebook.document import Document
 from reidkit.workbench.notebook.executing import execute_notebook, file_execution
@@ -113,6 +112,5 @@ def reproduce(
                 failures[name] = why
             print("FAILED" if why else f"{time.monotonic() - started:.0f} s", flush=True)
     finally:
-        link_pages(outputs_folder())
         print(f"Results: {write_index(outputs_folder())}")
     return failures

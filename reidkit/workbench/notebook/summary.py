@@ -28,9 +28,6 @@ def describe_plan(notebooks: Mapping[str, Collected], finished: FinishedRuns, ev
             jobs[f"{name}: {label}"] = row
             groups[f"{name}: {label}"] = "The papers" if folder_of(name) in PAPERS else f"Added by {folder_of(name)}/"
     plan = plan_of(jobs, finished).drop_duplicates("run")
-    if plan.empty:
-        yield "Nothing to train."
-        return
     left = plan[plan.state != "done"]
     listed = plan if every_run else left
     if not listed.empty:

@@ -9,10 +9,9 @@ from itertools import dropwhile, groupby
 from pathlib import Path
 from urllib.parse import quote
 
-from reidkit.errors import ReidkitError
+from reidkit.experiment.scale import SCALES
 from reidkit.workbench.files import lock, write_text
-from reidkit.workbench.notebook.book.layout import document, settings_of, weight
-from reidkit.workbench.notebook.document import Document
+from reidkit.workbench.notebook.book.layout import document
 from reidkit.workbench.notebook.filing import RECORDS, Record, results
 from reidkit.workbench.notebook.library import HEADLINES, available, chapter_of, reading_order
 from reidkit.workbench.report import Table
@@ -30,6 +29,11 @@ def measured_part(table: Table, note: str) -> tuple[str, int]:
         if kept:
             grids.append(replace(grid, blocks=kept))
     return replace(table, grids=grids).to_html(note) if grids else "", left_out
+
+
+def weight(record: Record) -> tuple[int, bool]:
+    """Returns a key that sorts the largest scale first, and then real data first."""
+    return -max(map(SCALES.index, record.scale.split("+"))), not record.real
 
 
 def link(anchor: str, text: str = "") -> str:
@@ -92,33 +96,24 @@ def section(outputs: Path, name: str, current: list[Record], earlier: list[Recor
     earlier = [record for record in earlier if record.notebook == name]
     yield f'<h3 id="{escape(name)}">{escape([*earlier, *current][-1].title or name)}</h3>'
     current.sort(key=lambda record: (weight(record), record.kind != "executed"))
-    for settings, records in groupby(current, settings_of):
-        yield f'<p class="about">{escape(name)}, with {settings}</p>'
+    for settings, records in groupby(current, Record.settings):
+        yield f'<p class="about">{escape(name)}, with {escape(settings)}</p>'
         for record in records:
             yield "<p>Its verdicts are at the top of this page.</p>" if record.has_verdicts else item(outputs, record)
     if earlier:
         yield '<details class="about"><summary>Earlier results, since replaced</summary><ul>'
         for record in reversed(earlier):
             when = time.strftime("%d %b %Y, %H:%M", time.localtime(record.finished))
-            what = escape(f"{Path(record.stem).name} on {record.data}")
-            yield f"<li>{when}: {what}, with {settings_of(record)}. {downloads(outputs, record)}</li>"
+            what = escape(f"{Path(record.stem).name} on {record.data}, with {record.settings()}")
+            yield f"<li>{when}: {what}. {downloads(outputs, record)}</li>"
         yield "</ul></details>"
-
-
-def not_run(name: str, path: Path) -> str:
-    """Returns a list item with the title of a notebook that has no results, and the command that runs it."""
-    title = name
-    with suppress(ReidkitError):
-        title = Document(path).title or name
-    return f'<li id="{escape(name)}">{escape(title)} <code>reidkit reproduce {escape(name)}</code></li>'
 
 
 def body_of(outputs: Path) -> Iterator[str]:
     """Yields the lines of the index."""
     current, earlier = results(outputs)
-    notebooks = available()
     made = {record.notebook for record in [*current, *earlier]}
-    order = sorted({*made, *notebooks}, key=lambda name: (name.startswith("start/"), reading_order(name)))
+    order = sorted({*made, *available()}, key=lambda name: (name.startswith("start/"), reading_order(name)))
     chapters = dict.fromkeys(map(chapter_of, order))
     yield f"<h1>reidkit results</h1><nav>{' '.join(map(link, chapters))}</nav>"
     yield from opening(outputs, current)
@@ -129,7 +124,7 @@ def body_of(outputs: Path) -> Iterator[str]:
             if name in made:
                 yield from section(outputs, name, current, earlier)
             else:
-                missing += not_run(name, notebooks[name])
+                missing += f'<li id="{escape(name)}"><code>reidkit reproduce {escape(name)}</code></li>'
         if missing:
             yield f'<details class="about"><summary>Not run yet</summary><ul>{missing}</ul></details>'
 

@@ -3,9 +3,8 @@
 import posixpath
 import re
 from collections.abc import Iterator
-from html import escape, unescape
+from html import escape
 from pathlib import Path
-from typing import Any
 from urllib.parse import quote, unquote, urlsplit
 
 from math_core import LatexToMathML
@@ -13,42 +12,22 @@ from nbconvert.filters import strip_ansi
 from nbconvert.filters.markdown_mistune import IPythonRenderer, MarkdownWithMath
 from nbformat import NotebookNode
 
-from reidkit.workbench.files import write_text
-from reidkit.workbench.notebook.book.layout import document, settings_of, weight
-from reidkit.workbench.notebook.filing import Record, results
+from reidkit.workbench.notebook.book.layout import document
+from reidkit.workbench.notebook.filing import Record
 
 WIDGET = "application/vnd.jupyter.widget-view+json"
-LINK = re.compile(r'<a data-notebook="([^"]*)" href="[^"]*">')
 
 
-def link_to(notebook: str, page: Record, others: list[Record]) -> str:
-    """Returns an opening tag that leads to the notebook's page, on the same data if possible, or else to the index."""
-    found = [other for other in others if other.notebook == notebook]
-    found.sort(key=lambda other: (other.scale != page.scale, other.data != page.data, weight(other)))
-    target = f"{found[0].stem}.html" if found else "index.html"
-    address = quote(posixpath.relpath(target, posixpath.dirname(page.stem)))
-    if not found:
-        address += f"#{quote(notebook)}"
-    return f'<a data-notebook="{escape(notebook)}" href="{address}">'
-
-
-def link_pages(outputs: Path) -> None:
-    """Points every page's links at the pages that exist now."""
-    current, earlier = results(outputs)
-    finished = [record for record in current if record.kind == "executed" and not record.failure]
-    for record in [*current, *earlier]:
-        path = record.path(outputs, ".html")
-        if record.kind == "executed" and path.exists():
-            old = path.read_text(encoding="utf-8")
-            new = LINK.sub(lambda found: link_to(unescape(found[1]), record, finished), old)  # noqa: B023
-            if new != old:
-                write_text(path, new)
+def link_to(notebook: str, page: Record, text: str) -> str:
+    """Returns a link from `page` to a notebook's place in the index, which has its latest page and its results."""
+    index = posixpath.relpath("index.html", posixpath.dirname(page.stem))
+    return f'<a href="{index}#{quote(notebook)}">{text}</a>'
 
 
 class Prose(IPythonRenderer):
     """Jupyter's Markdown, with attached images inline and the mathematics as MathML, which needs no script."""
 
-    def __init__(self, page: Record, attachments: Any) -> None:
+    def __init__(self, page: Record, attachments: object) -> None:
         """Prepares to render one cell of `page`."""
         super().__init__(escape=False, exclude_anchor_links=True, attachments=attachments)
         self.page = page
@@ -72,14 +51,14 @@ class Prose(IPythonRenderer):
         return self.block_math(rf"\begin{{{name}}}{body}\end{{{name}}}")
 
     def link(self, text: str, url: str, title: str | None = None) -> str:
-        """Renders a link. One to another notebook leads to that notebook's page."""
+        """Renders a link. One to another notebook leads to that notebook's results."""
         address = urlsplit(url)
         if address.scheme or not address.path:
             return super().link(text, url, title)
         if not address.path.endswith(".ipynb"):
             return text  # a file of the repository, which does not travel with the outputs
         name = posixpath.join(posixpath.dirname(self.page.notebook), unquote(address.path).removesuffix(".ipynb"))
-        return f"{link_to(posixpath.normpath(name), self.page, [])}{text}</a>"
+        return link_to(posixpath.normpath(name), self.page, text)
 
     def to_html(self, source: str) -> str:
         """Renders Markdown, with its tables in boxes that scroll sideways."""
@@ -115,8 +94,8 @@ def output_as_html(output: NotebookNode, prose: Prose) -> str:
 def body_of(notebook: NotebookNode, record: Record) -> Iterator[str]:
     """Yields the lines of a notebook's page."""
     source = quote(record.path(Path(), ".ipynb").name)
-    yield f'<nav>{link_to("", record, [])}All results</a><a href="{source}">This notebook</a></nav>'
-    yield f'<p class="about">Executed with {settings_of(record)}.</p>'
+    yield f'<nav>{link_to("", record, "All results")}<a href="{source}">This notebook</a></nav>'
+    yield f'<p class="about">Executed with {escape(record.settings())}.</p>'
     if record.failure:
         yield f'<p class="failed">This notebook failed. {escape(record.failure)}</p>'
     for cell in notebook.cells:
