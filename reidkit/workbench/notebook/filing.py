@@ -58,7 +58,7 @@ class Record:
     def aside(self) -> str:
         """Returns the stem that it gets once something else has taken its place."""
         folder, _, name = self.stem.rpartition("/")
-        digest = digest_of([self.runs or self.settings(), self.caption, self.content])
+        digest = digest_of([self.runs, self.parameters, self.facts, self.caption, self.content])
         return f"{folder}/{EARLIER}/{digest[:8]}/{name}"
 
     @property
