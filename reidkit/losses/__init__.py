@@ -1,4 +1,4 @@
-"""Losses. Each maps a `Features` record to a scalar. One that owns weights is a module."""
+"""Losses. Each maps a `Features` record to a scalar, in any training loop. One that has weights is a module."""
 
 from reidkit.losses.balance import centre_ratio, modality_balance
 from reidkit.losses.bottleneck import Bottleneck, derangement, js_estimate

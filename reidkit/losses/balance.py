@@ -1,41 +1,56 @@
-"""PMT's two losses for its second stage. Each is 0 for the share `first_stage` of training."""
-
-from typing import Annotated
+"""PMT's two losses for its second stage."""
 
 import torch
-from pydantic import Field
 from torch import Tensor
 
 from reidkit.features import Features
 from reidkit.losses.centres import centres, first_of_identity
+from reidkit.losses.checks import Share, checked_labels, full_precision
 from reidkit.losses.distances import pairwise_distances
-
-Share = Annotated[float, Field(ge=0, le=1)]
 
 
 def masked_mean(values: Tensor, mask: Tensor) -> Tensor:
-    """Over the last dimension. An empty row gives 0."""
+    """Averages the masked entries of the last dimension. A row with none gives 0."""
     return (values * mask).sum(-1) / mask.sum(-1).clamp(min=1)
 
 
+@full_precision
 def modality_balance(features: Features, progress: float, first_stage: Share = 0.0) -> Tensor:
-    """M = mean (uᵢ − wᵢ)²: a row's mean distance to its person in the other modality, u, and in its own, w."""
-    distances, labels = pairwise_distances(features.need("pooled")), features.need("labels")
-    same, across = labels[:, None] == labels, features.need("modality")[:, None] != features.need("modality")
+    """PMT's loss M, which asks that an identity's images be as close across the modalities as within one.
+
+    Args:
+        features: Needs `pooled`, `labels` and `modality`, with each identity in both modalities.
+        progress: The fraction of training that is done.
+        first_stage: The loss is 0 until `progress` reaches this.
+    Returns:
+        The mean of (u − w)²: a row's mean distance to its identity's other rows across, u, and within, w (0 if none).
+    """
+    labels = checked_labels(features, in_both=True)
+    infrared = features.need("modality")
+    distances = pairwise_distances(features.need("pooled"))
+    same = labels[:, None] == labels
+    across = infrared[:, None] != infrared
     itself = torch.eye(len(labels), dtype=torch.bool, device=labels.device)
     gaps = masked_mean(distances, same & across) - masked_mean(distances, same & ~across & ~itself)
-    return gaps.square().mean() * (progress >= first_stage)
+    return gaps.square().mean() * float(progress >= first_stage)
 
 
+@full_precision
 def centre_ratio(features: Features, progress: float, first_stage: Share = 0.0) -> Tensor:
-    """D: the mean distance from a row to its person's centre, over that from a centre to its near strangers.
+    """PMT's loss D, which pulls rows to their identity's centre and pushes near negatives away from it.
 
-    A stranger is near if it is nearer than the strangers' mean.
+    Args:
+        features: Needs `pooled` and `labels`.
+        progress: The fraction of training that is done.
+        first_stage: The loss is 0 until `progress` reaches this.
+    Returns:
+        The mean distance from a row to its centre, over that from a centre to its nearer-than-average negatives.
     """
-    rows, labels = features.need("pooled"), features.need("labels")
+    labels = checked_labels(features, identities=2)
+    rows = features.need("pooled")
     own = centres(rows, labels, torch.ones_like(labels, dtype=torch.bool))
     distances = pairwise_distances(torch.cat([own, rows]))[: len(rows), len(rows) :]  # from row i's centre to row j
-    strangers = labels[:, None] != labels
-    near = strangers & (distances < masked_mean(distances, strangers)[:, None])
+    negatives = labels[:, None] != labels
+    near = negatives & (distances < masked_mean(distances, negatives)[:, None])
     between = masked_mean(masked_mean(distances, near), first_of_identity(labels))
-    return distances.diagonal().mean() / between.clamp(min=1e-6) * (progress >= first_stage)
+    return distances.diagonal().mean() / between.clamp(min=1e-6) * float(progress >= first_stage)

@@ -7,27 +7,45 @@ from torch.nn import functional as F
 
 from reidkit.features import Features
 from reidkit.losses.centres import centres, first_of_identity
+from reidkit.losses.checks import checked_labels, full_precision
 from reidkit.losses.distances import pairwise_distances, row_distances
 
 
+@full_precision
 def centre_mining(features: Features, margin: NonNegativeFloat = 0.2) -> Tensor:
-    """C¹ + C²: a branch's centre A′ should be near the other modality's own centre B.
+    """DEEN's loss that pulls a branch's centre A′ towards the other modality's original centre B.
 
-    Near is by `margin` less than three others: the distance from A′ to its origin A, which passes no gradient, and, at
-    half weight, those from A′ and from A to the nearest other person's. Both modalities take A's part in turn.
+    The distance from A′ to B should be less than three others: that from A′ to its original A, which passes no
+    gradient, and, at half weight, those from A′ and from A to the nearest other identity's.
+
+    Args:
+        features: Needs the map "expanded" (N, 3, C), `labels` and `modality`, with each identity in both modalities.
+        margin: By how much it should be less.
+    Returns:
+        The hinge losses, averaged over identities and modalities, and summed over the two branches.
     """
-    vectors, labels, infrared = features.need("expanded"), features.need("labels"), features.need("modality")
+    labels = checked_labels(features, identities=2, in_both=True)
+    infrared = features.need("modality")
+    vectors = features.need("expanded")
     both = torch.stack([centres(vectors.transpose(0, 1), labels, side) for side in (~infrared, infrared)])
-    own, made = both[:, :1], both[:, 1:]  # (modality, branch, N, C)
-    nearest = pairwise_distances(both).masked_fill(labels[:, None] == labels, float("inf")).amin(3)
-    across = row_distances(made, own.flip(0)) + margin
-    hinges = F.relu(across - row_distances(made, own).detach())
+    originals = both[:, :1]  # (modality, 1, N, C)
+    branches = both[:, 1:]  # (modality, 2, N, C)
+    nearest = pairwise_distances(both).masked_fill(labels[:, None] == labels, torch.inf).amin(3)
+    across = row_distances(branches, originals.flip(0)) + margin
+    hinges = F.relu(across - row_distances(branches, originals).detach())
     hinges = hinges + (F.relu(across - nearest[:, 1:]) + F.relu(across - nearest[:, :1])) / 2
-    people = first_of_identity(labels)
-    return (hinges.mean(0) * people).sum() / people.sum()
+    counted = first_of_identity(labels)
+    return (hinges.mean(0) * counted).sum() / counted.sum()
 
 
+@full_precision
 def branch_overlap(features: Features) -> Tensor:
-    """O: the raw dot product f¹·f², summed over images and divided by their three rows each."""
+    """DEEN's loss that makes its two branches differ.
+
+    Args:
+        features: Needs the map "expanded" (N, 3, C).
+    Returns:
+        The mean dot product f¹·f², divided by 3 because DEEN's code counts three rows for each image.
+    """
     _, first, second = features.need("expanded").unbind(1)
     return (first * second).sum(1).mean() / 3

@@ -8,7 +8,9 @@ from pydantic import NonNegativeFloat
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from reidkit.errors import ReidkitError
 from reidkit.features import Features
+from reidkit.losses.checks import full_precision
 from reidkit.losses.classification import identity
 from reidkit.losses.distances import pairwise_distances
 
@@ -34,8 +36,18 @@ class GraphHead(nn.Module):
             bound = (6 / (2 * width + fan_out)) ** 0.5  # Xavier
             nn.init.uniform_(weight, -bound, bound)
 
+    def unit_parts(self, features: Features) -> Tensor:
+        """Returns the local features (P, N, D) at unit length, after checking that they fit the weights."""
+        parts = features.parts()
+        if parts.shape[::2] != self.q.shape[::2]:
+            raise ReidkitError(
+                f"This graph was built for (stripes, width) = {tuple(self.q.shape[::2])}, but the features have "
+                f"{tuple(parts.shape[::2])}. Give `stripes` as (N, stripes, width), or `embedding` counts as one."
+            )
+        return F.normalize(parts, dim=2)
+
     def project(self, points: Tensor) -> Tensor:
-        """(P, ..., D) to (P, ..., 2 + 2·outputs): the products with both halves of q, then of w."""
+        """Maps (P, ..., D) to (P, ..., 2 + 2·outputs): the products with both halves of q, then of w."""
         weights = torch.cat([self.q.mT, self.w[:, 0], self.w[:, 1]], 2)
         return torch.einsum("p...d,pdk->p...k", points, weights)
 
@@ -49,10 +61,18 @@ class GraphHead(nn.Module):
 
 
 class PairedGraph(GraphHead):
-    """Eq. 1-7: for each stripe and anchor, a graph whose nodes are the anchor minus each image of the other modality.
+    """LPGAT's paired graph (Eq. 1-7), whose nodes are an anchor minus each image of the other modality.
 
-    The loss is the two-class cross-entropy of "same person?", averaged over nodes, anchors and stripes.
-    `contextual=False` sets k = 1. `absolute` takes |g| in Eq. 2, 3, 5 and 6. `anchors="both"` averages two directions.
+    There is one graph for each stripe and anchor. Called on `Features` with `labels` and `modality`, it returns the
+    mean cross-entropy of "same identity?" over all nodes. Only each image's first `view` takes part.
+
+    Args:
+        stripes: The number P of local features. Use 1 for features that have only an `embedding`.
+        width: The length D of one local feature.
+        beta: β of Eq. 4, which is added to the contextual weight k.
+        contextual: False sets k = 1, which gives ordinary graph attention.
+        absolute: Takes the nodes' absolute values in Eq. 2, 3, 5 and 6.
+        anchors: The modality of the anchors. "both" averages the two directions.
     """
 
     def __init__(
@@ -65,10 +85,13 @@ class PairedGraph(GraphHead):
         anchors: Literal["visible", "infrared", "both"] = "visible",
     ) -> None:
         super().__init__(stripes, width, outputs=2)
-        self.beta, self.contextual, self.absolute, self.anchors = beta, contextual, absolute, anchors
+        self.beta = beta
+        self.contextual = contextual
+        self.absolute = absolute
+        self.anchors = anchors
 
     def logits(self, anchors: Tensor, others: Tensor) -> Tensor:
-        """e of Eq. 6, (P, A, U, 2), from unit features (P, A, D) and (P, U, D). Output 1 means the same person."""
+        """Computes e of Eq. 6, (P, A, U, 2), from unit features (P, A, D) and (P, U, D). Output 1 means a match."""
         if self.absolute:
             nodes = self.project((anchors[:, :, None] - others[:, None]).abs())
         else:  # Eq. 1 is linear too, so the (P, A, U, D) nodes are never formed
@@ -76,9 +99,12 @@ class PairedGraph(GraphHead):
         k = context(others, self.beta)[:, None] if self.contextual else 1.0  # the anchor cancels in g_n − g_m
         return self.update(nodes, k)
 
+    @full_precision
     def forward(self, features: Features) -> Tensor:
-        parts, labels = F.normalize(features.parts(), dim=2), features.need("labels")
-        visible, infrared = features.pairs()
+        """Computes the loss of Eq. 7."""
+        parts = self.unit_parts(features)
+        labels = features.need("labels")
+        visible, infrared = features.by_modality()
         directions = {"visible": (visible, infrared), "infrared": (infrared, visible)}
         losses = []
         for name, (anchors, others) in directions.items():
@@ -90,11 +116,19 @@ class PairedGraph(GraphHead):
 
 
 class SingleGraph(GraphHead):
-    """Table 3's "GAT": per stripe, one graph of all N unit features, whose nodes are classified by identity."""
+    """The "GAT" of LPGAT's Table 3: for each stripe, one graph of all N features, classified by identity.
+
+    Args:
+        stripes: The number P of local features.
+        width: The length D of one local feature.
+        people: The number of training identities.
+    """
 
     def __init__(self, stripes: int, width: int, people: int) -> None:
         super().__init__(stripes, width, outputs=people)
 
+    @full_precision
     def forward(self, features: Features) -> Tensor:
-        logits = self.update(self.project(F.normalize(features.parts(), dim=2)), k=1.0)
+        """Computes the identity loss of the updated nodes."""
+        logits = self.update(self.project(self.unit_parts(features)), k=1.0)
         return identity(replace(features, logits=logits.transpose(0, 1)))

@@ -1,20 +1,20 @@
 """CMInfoNet's modality contrastive loss (Eq. 12)."""
 
 from math import log
-from typing import Annotated, Literal
+from typing import Literal
 
 import torch
-from pydantic import Field
 from torch import Tensor
 from torch.nn import functional as F
 
 from reidkit.features import Features
+from reidkit.losses.checks import Share, full_precision
 
 Similarity = Literal["cosine", "mse", "js"]
 
 
 def disagreement(first: Tensor, second: Tensor, similarity: Similarity) -> Tensor:
-    """Φ, averaged over paired rows (N, C): 1 − cosine, the mean squared error, or the JS divergence of softmaxes."""
+    """Computes Φ of Eq. 12, averaged over paired rows (N, C)."""
     if similarity == "cosine":
         return 1 - F.cosine_similarity(first, second).mean()
     if similarity == "mse":
@@ -23,16 +23,19 @@ def disagreement(first: Tensor, second: Tensor, similarity: Similarity) -> Tenso
     return (both.exp() * (both - (both.logsumexp(0) - log(2)))).sum(2).mean()
 
 
+@full_precision
 def modality_contrast(
-    features: Features,
-    similarity: Similarity = "cosine",
-    balance: Annotated[float, Field(ge=0, le=1)] = 0.5,
-    *,
-    on_maps: bool = False,
+    features: Features, similarity: Similarity = "cosine", balance: Share = 0.5, *, on_maps: bool = False
 ) -> Tensor:
-    """Eq. 12 on the pooled calibrated vectors (N, C). `balance` is λ: the share of the gradient that visible gets.
+    """CMInfoNet's modality contrastive loss (Eq. 12), which pulls paired visible and infrared features together.
 
-    `on_maps` compares whole calibrated maps (N, C·H·W), as the equation is printed, though the poses are unrelated.
+    Args:
+        features: Needs `calibrated`, `labels` and `modality`. The images must pair up (see `Features.pairs`).
+        similarity: Φ is 1 − cosine, the mean squared error, or the Jensen-Shannon divergence of softmaxes.
+        balance: λ, the fraction of the gradient that the visible features get.
+        on_maps: Compares the whole "consensus" maps, as the equation is printed, though their poses are unrelated.
+    Returns:
+        λ Φ(visible, infrared) + (1 − λ) Φ(infrared, visible), where each second argument gets no gradient.
     """
     compared = features.need("consensus").flatten(1) if on_maps else features.need("calibrated")
     visible, infrared = (compared[rows] for rows in features.pairs())

@@ -1,6 +1,6 @@
 """AGW's non-local block."""
 
-from typing import Any, cast
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -8,11 +8,14 @@ from torch.nn import functional as F
 
 
 class NonLocal(nn.Module):
-    """x + BN(W y), with y_i = q_i · mean_j(k_j v_j) over all pixels j. Maps are (N, C, H, W).
+    """AGW's non-local block: x + BN(W y), with y_i = q_i · mean_j(k_j v_j) over all pixels j.
 
     Queries, keys and values have one channel each and there is no softmax, so multiplying keys by values first is
     exact, and the pixel-by-pixel matrix is never formed. The BN scale starts at zero, which makes it the identity.
-    BN cancels W's bias. `decay_bias` gives it a gradient of zero rather than none, so that weight decay reaches it.
+
+    Args:
+        channels: The number of channels C of the maps (N, C, H, W).
+        decay_bias: Gives W's bias, which BN cancels, a gradient of zero in place of none, so weight decay reaches it.
     """
 
     def __init__(self, channels: int, *, decay_bias: bool = False) -> None:
@@ -24,6 +27,7 @@ class NonLocal(nn.Module):
         nn.init.zeros_(self.norm.weight)
 
     def forward(self, maps: Tensor) -> Tensor:
+        """Adds the attended values to the maps."""
         pixels = maps.permute(0, 2, 3, 1)
         query, key, value = F.linear(pixels, self.project.weight.flatten(1), self.project.bias).float().unbind(3)
         attended, slope, offset = self.as_line(query * (key * value).mean((1, 2), keepdim=True))
@@ -31,13 +35,14 @@ class NonLocal(nn.Module):
         return (pixels + change).permute(0, 3, 1, 2)
 
     def as_line(self, y: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """BN(W y) as y · slope + offset, from y (N, H, W) to a centred y, a slope (C,) and an offset (C,).
+        """Writes BN(W y) as y · slope + offset. Maps y (N, H, W) to a centred y, a slope (C,) and an offset (C,).
 
         Every channel of W y is a line in y, so y's mean and variance give all of BN's statistics. That saves passes
         over the map, and keeps a small y from being rounded away beside W's bias in reduced precision.
         """
         norm: Any = self.norm
-        weight, bias = self.expand.weight.flatten(), cast(Tensor, self.expand.bias)
+        weight = self.expand.weight.flatten()
+        bias: Any = self.expand.bias
         if not self.training:
             scale = norm.weight * (norm.running_var + norm.eps).rsqrt()
             return y, scale * weight, scale * (bias - norm.running_mean) + norm.bias

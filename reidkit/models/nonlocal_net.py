@@ -1,6 +1,5 @@
 """The two-stream non-local network of AGW and CMInfoNet."""
 
-from collections.abc import Mapping
 from copy import deepcopy
 from typing import Literal
 
@@ -13,17 +12,21 @@ from reidkit.errors import ReidkitError
 from reidkit.features import Features
 from reidkit.models.consensus import Branch, Consensus
 from reidkit.models.nonlocal_block import NonLocal
-from reidkit.models.resnet import Backbone, resnet, stage_channels, stage_sizes
+from reidkit.models.resnet import Backbone, Weights, resnet, stage_channels, stage_sizes
 
 Pooling = Literal["clamped", "agw"]
 NON_LOCAL_BLOCKS = {"cminfonet": (1, 1, 1, 1), "agw": (0, 2, 3, 0)}  # after how many of each stage's last blocks
 
 
 def gem(maps: Tensor, pooling: Pooling = "clamped") -> Tensor:
-    """Generalised-mean pooling with p = 3: (N, C, H, W) to (N, C).
+    """Pools maps by their generalised mean (GeM), with p = 3.
 
-    A non-local block can emit negatives, so "clamped" raises values to 1e-6. "agw" adds 1e-12 to the mean, as AGW's
-    code does, whose maps come from a ReLU.
+    Args:
+        maps: (N, C, H, W) Feature maps.
+        pooling: "clamped" raises values to 1e-6, since a non-local block can emit negatives. "agw" adds 1e-12 to the
+            mean, as AGW's code does, whose maps come from a ReLU.
+    Returns:
+        (N, C) The pooled vectors, in float32.
     """
     pixels = maps.permute(0, 2, 3, 1).float()  # so that the gradient comes back channels-last
     if pooling == "agw":
@@ -32,34 +35,57 @@ def gem(maps: Tensor, pooling: Pooling = "clamped") -> Tensor:
 
 
 def neck(channels: int) -> nn.BatchNorm1d:
-    """Batch normalisation whose shift stays at zero."""
+    """Builds a batch norm whose shift stays at zero."""
     norm = nn.BatchNorm1d(channels)
     norm.bias.requires_grad_(False)
     return norm
 
 
 class SaliencyGates(nn.Module):
-    """CMInfoNet Eq. 1: O = σ(gate) ⊙ O_N. `logits[stage]` is (2, H, W), visible first, and starts at zero."""
+    """CMInfoNet's gates (Eq. 1): O = σ(gate) ⊙ O_N. `logits[stage]` is (2, H, W), visible first, and starts at zero.
+
+    Args:
+        sizes: The height and width of each stage's map.
+    """
 
     def __init__(self, sizes: list[tuple[int, int]]) -> None:
         super().__init__()
         self.logits = nn.ParameterList(torch.zeros(2, *size) for size in sizes)
 
     def forward(self, maps: Tensor, stage: int, visible_rows: int) -> Tensor:
+        """Multiplies one stage's maps (N, C, H, W), whose visible rows come first, by their modality's gate."""
         visible, infrared = self.logits[stage].sigmoid().to(maps.dtype)
         gates = [visible.expand(visible_rows, 1, -1, -1), infrared.expand(len(maps) - visible_rows, 1, -1, -1)]
         return maps * torch.cat(gates)
 
 
-class NonLocalNet(nn.Module):
-    """A stem per modality, four shared stages with non-local blocks, GeM, a BN neck and a classifier.
+def partners(maps: Tensor, infrared_rows: int) -> Tensor:
+    """Returns each row's partner in the other modality, for rows laid out as each visible view, then the infrared."""
+    if not 0 < infrared_rows < len(maps) or len(maps) % infrared_rows:
+        raise ReidkitError("In training, the consensus module pairs visible[i] with infrared[i]. Give equally many.")
+    if len(maps) == 2 * infrared_rows:
+        return maps.roll(infrared_rows, 0)
+    *views, infrared = maps.split(infrared_rows)
+    return torch.cat([*(infrared for _ in views), views[0]])
 
-    The tapped maps are "I1" (the first stage, before its non-local block), "O1" (after block and gate) and
-    "last" (O₄). The consensus module needs a partner of the same identity, so it runs in training only, as a second
-    path to the classifier, with the map "consensus". `test_consensus` gives each test image itself as its partner.
-    `agw_details` follows AGW's code in drawing the neck's first scales, and in decaying the blocks' idle biases.
-    `pooled_scale` multiplies the pooled vectors that the losses get, and so every distance in Eq. 10 and 11. The
-    logits and the embedding do not depend on it.
+
+class NonLocalNet(nn.Module):
+    """AGW's and CMInfoNet's network: a stem for each modality, shared stages with non-local blocks, GeM and a neck.
+
+    It returns the maps "I1" (the first stage, before its non-local block), "O1" (after block and gate) and "last" (O₄).
+
+    Args:
+        people, pretrained, backbone, last_stride: As for `StripeNet`.
+        image_size: The images' height and width, which size the gates.
+        placement: "cminfonet" puts a non-local block after each stage, and "agw" five in stages 2 and 3.
+        saliency: Adds the saliency gates (Eq. 1).
+        consensus: Adds the consensus module, as a second path to the classifier with the map "consensus". It runs in
+            training only, where `visible[i]` and `infrared[i]` must show the same identity.
+        main, auxiliary: The forms of its two branches.
+        test_consensus: Also runs it at test time, with each image as its own partner.
+        pooling: The form of `gem`.
+        agw_details: Follows AGW's code in drawing the neck's first scales, and in decaying the blocks' idle biases.
+        pooled_scale: Multiplies the pooled vectors that the losses get, and so every distance in Eq. 10 and 11.
     """
 
     searched_option = "saliency"  # the gates are learnt in a first stage
@@ -68,7 +94,7 @@ class NonLocalNet(nn.Module):
         self,
         people: int,
         image_size: tuple[int, int],
-        pretrained: Mapping[str, Tensor] | None = None,
+        pretrained: Weights = None,
         backbone: Backbone = "resnet50",
         last_stride: Literal[1, 2] = 2,
         placement: Literal["cminfonet", "agw"] = "cminfonet",
@@ -89,7 +115,8 @@ class NonLocalNet(nn.Module):
         channels = stage_channels(backbone)
         self.backbone = nn.ModuleDict({"visible": stem, "infrared": deepcopy(stem)})
         for number, (stage, count) in enumerate(zip(stages, NON_LOCAL_BLOCKS[placement], strict=True)):
-            blocks, layers = list(stage.children()), nn.Sequential()
+            blocks = list(stage.children())
+            layers = nn.Sequential()
             for position, block in enumerate(blocks):
                 layers.append(block)
                 if position >= len(blocks) - count:
@@ -102,17 +129,20 @@ class NonLocalNet(nn.Module):
             nn.init.normal_(self.neck.weight, 1.0, 0.01)
         # Optional parts come last, so that ablations start from the same weights.
         self.gates = SaliencyGates(stage_sizes(image_size, last_stride)) if saliency else None
-        self.consensus, self.test_consensus = consensus, test_consensus
-        self.pooling, self.pooled_scale = pooling, pooled_scale
+        self.consensus = consensus
+        self.test_consensus = test_consensus
+        self.pooling = pooling
+        self.pooled_scale = pooled_scale
         if consensus:
             self.backbone["consensus"] = Consensus(channels[-1], main, auxiliary)
             self.calibrated_neck = neck(channels[-1])
 
     def places(self) -> dict[str, list[nn.Module]]:
-        """For `with_module`, beside the stages, which go by their own names."""
+        """Names the two stems for `with_module`. The stages go by their own names."""
         return {"stem": [self.backbone["visible"], self.backbone["infrared"]]}
 
     def tapped_maps(self, visible: Tensor, infrared: Tensor) -> dict[str, Tensor]:
+        """Runs the stems and the stages, and returns the maps "I1", "O1" and "last"."""
         maps = torch.cat([self.backbone["visible"](visible), self.backbone["infrared"](infrared)])
         taps: dict[str, Tensor] = {}
         for stage in range(4):
@@ -126,15 +156,24 @@ class NonLocalNet(nn.Module):
             taps["O1" if stage == 0 else "last"] = maps
         return taps
 
+    def pooled_vectors(self, maps: Tensor) -> Tensor:
+        """Pools maps (N, C, H, W) to vectors (N, C)."""
+        return gem(maps, self.pooling)
+
     def forward(self, visible: Tensor, infrared: Tensor) -> Features:
+        """Computes the features of two normalised batches (N, 3, H, W), with the visible rows first."""
         taps = self.tapped_maps(visible, infrared)
         last = taps["last"]
-        pooled, calibrated = gem(last, self.pooling), None
+        pooled = self.pooled_vectors(last)
+        calibrated = None
         if self.consensus and (self.training or self.test_consensus):
-            taps["consensus"] = self.backbone["consensus"](last, last.roll(len(visible), 0) if self.training else last)
-            calibrated = gem(taps["consensus"], self.pooling)
+            auxiliary = partners(last, len(infrared)) if self.training else last
+            taps["consensus"] = self.backbone["consensus"](last, auxiliary)
+            calibrated = self.pooled_vectors(taps["consensus"])
         with torch.autocast(last.device.type, enabled=False):
-            paths = [self.neck(pooled)] + ([] if calibrated is None else [self.calibrated_neck(calibrated)])
+            paths = [self.neck(pooled)]
+            if calibrated is not None:
+                paths.append(self.calibrated_neck(calibrated))
             embedding = F.normalize(paths[0 if self.training else -1], dim=1)
             logits = self.classify(torch.stack(paths, 1))
         if self.pooled_scale != 1:

@@ -6,6 +6,8 @@ from itertools import product
 
 import pytest
 import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from torch.nn import functional as F
 
 import reidkit as rk
@@ -211,3 +213,13 @@ def test_collapsed_features_and_lone_images_stay_finite(name):
 def test_a_network_that_lacks_an_input_is_named(loss, missing):
     with pytest.raises(rk.ReidkitError, match=missing):
         loss(replace(features_of(*batch()), maps={}))
+
+
+@pytest.mark.parametrize("name", [n for n in PAIRS if n not in ("first stage", "alignment")])
+@settings(max_examples=3)
+@given(dropped=st.sets(st.integers(0, 2 * PEOPLE - 1), min_size=1))
+def test_uneven_shuffled_batches_follow_the_equations(name, dropped):
+    """Each identity has three images in a modality, or two where that group is in `dropped`."""
+    rows = torch.tensor([row for row in range(6 * PEOPLE) if row % 3 or row // 3 not in dropped])
+    rows = rows[torch.randperm(len(rows), generator=torch.Generator().manual_seed(0))]
+    assert_agree(*PAIRS[name], *(column[rows] for column in batch(each=3)))

@@ -114,3 +114,12 @@ def test_training_beats_chance_only_on_dependent_pairs(dependent):
     with torch.no_grad():
         gain = estimate(512).item() - CHANCE
     assert gain > 0.5 if dependent else gain < 0.02
+
+
+@given(visible=st.integers(2, 6), infrared=st.sampled_from([0, 2, 3, 6]))
+def test_an_uneven_batch_is_shuffled_within_each_modality(visible, infrared):
+    rows = torch.tensor([*range(visible), *range(6, 6 + infrared)])
+    features = replace(batch(6), slot=None).apply(lambda tensor: tensor[rows.flip(0)])
+    partner = derangement(features)
+    assert partner.sort().values.equal(torch.arange(len(rows))) and (partner != torch.arange(len(rows))).all()
+    assert features.modality[partner].equal(features.modality)

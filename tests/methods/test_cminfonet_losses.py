@@ -182,3 +182,10 @@ def test_the_identity_loss_averages_the_plain_and_calibrated_paths():
         return sum(logits.exp().sum().log() - logits[label] for logits, label in rows) / len(rows)
 
     assert_agree(with_logits, oracle, batch(kind="shuffled"))
+
+
+@given(labels=st.lists(st.integers(0, 4), min_size=2, max_size=7).filter(lambda labels: len(set(labels)) > 1))
+def test_wrq_follows_its_equation_for_any_labels(labels):
+    points = torch.randn(len(labels), 6, generator=torch.Generator().manual_seed(len(labels)))
+    found = losses.weighted_quadruplet(Features(points, labels=labels))
+    assert found.item() == pytest.approx(slow_mining(points.double(), torch.tensor(labels), -1).item(), abs=1e-4)

@@ -286,3 +286,24 @@ def test_the_absolute_head_learns_separable_clusters():
     match = head.logits(*torch.nn.functional.normalize(draw().parts(), dim=2).chunk(2, 1)).softmax(3)[0, ..., 1]
     same = features.labels[:16, None] == features.labels[16:]
     assert (match[same][:, None] > match[~same]).float().mean() > 0.95
+
+
+@settings(max_examples=8)
+@given(
+    counts=st.lists(st.tuples(st.integers(1, 3), st.integers(1, 3)), min_size=2, max_size=3), seed=st.integers(0, 99)
+)
+def test_uneven_shuffled_batches_follow_the_equations(counts, seed):
+    """`counts` has each identity's numbers of visible and infrared images."""
+    whole = batch(len(counts), 3, seed)
+    rows = [3 * (m * len(counts) + p) + i for p, both in enumerate(counts) for m in (0, 1) for i in range(both[m])]
+    features = shuffled(replace(whole, slot=None).apply(lambda tensor: tensor[rows]))
+    assert_agree(losses.hetero_centre, hc_loop, features)
+    assert_agree(losses.cross_centre_contrast, partial(c3l_loop, tau=0.2), features)
+    graph = losses.PairedGraph(STRIPES, WIDTH, anchors="both")
+    for kept in (
+        slice(None),
+        (features.labels != whole.labels[0]) | features.modality,
+    ):  # then one has no visible image
+        part = features.apply(lambda tensor, kept=kept: tensor[kept].detach())
+        directions = [paired_loop(part, graph, anchors=anchors) for anchors in ("visible", "infrared")]
+        assert_close(graph(part).double(), mean(directions), rtol=1e-5, atol=1e-6)
