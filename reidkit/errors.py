@@ -5,10 +5,10 @@ from difflib import get_close_matches
 
 
 class ReidkitError(ValueError):
-    """Something the user can mend. The message says what was expected, what was found and what to do."""
+    """Something that the user can fix. The message says what was expected, what was found and what to do."""
 
     def _render_traceback_(self) -> list[str]:
-        """What Jupyter shows in place of a traceback."""
+        """Returns what Jupyter shows in place of a traceback."""
         return [f"ReidkitError: {self}"]
 
 
@@ -16,16 +16,17 @@ class Stopped(KeyboardInterrupt):
     """An interruption that says how to go on."""
 
     def _render_traceback_(self) -> list[str]:
+        """Returns what Jupyter shows in place of a traceback."""
         return [str(self)]
 
 
 def reason(error: BaseException) -> str:
-    """Why something failed, in a line."""
+    """Says in one line why something failed."""
     return str(error) if isinstance(error, ReidkitError) else f"{type(error).__name__}: {error}"
 
 
 def unknown(kind: str, name: object, known: Iterable[str]) -> ReidkitError:
-    """The error for a mistyped name, suggesting the nearest known one."""
+    """Makes the error for a mistyped name, which suggests the nearest known one."""
     choices = sorted(known)
     nearest = get_close_matches(str(name), choices, n=1)
     hint = f" Did you mean {nearest[0]!r}?" if nearest else ""

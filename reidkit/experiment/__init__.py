@@ -1,7 +1,7 @@
 """Immutable descriptions of what to train."""
 
-from reidkit.experiment.experiment import Experiment, Insertion, Search, Term
-from reidkit.experiment.part import NETWORK, Part
+from reidkit.experiment.experiment import Experiment, Search
+from reidkit.experiment.part import NETWORK, Insertion, Part, Term
 from reidkit.experiment.recipe import Recipe, Testing
 from reidkit.experiment.rows import Rows, expand, repeat
 

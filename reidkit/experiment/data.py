@@ -1,14 +1,17 @@
 """What the core needs to know of a data set. `rk.load_data` returns one."""
 
-from typing import Any, Protocol, Self
+from typing import Any, Protocol, Self, runtime_checkable
+
+from reidkit.errors import ReidkitError
 
 
+@runtime_checkable
 class Data(Protocol):
     """Training and test images, each with the columns `person`, `camera` and `infrared`, of shape (N,)."""
 
     @property
     def name(self) -> str:
-        """The set that this is, or that its generated people substitute for, such as "sysu"."""
+        """The set that this is, or that its generated images substitute for, such as "sysu"."""
 
     @property
     def label(self) -> str:
@@ -16,7 +19,7 @@ class Data(Protocol):
 
     @property
     def generated(self) -> bool:
-        """True if a program drew its people."""
+        """True if a program drew its images."""
 
     @property
     def split(self) -> int:
@@ -35,3 +38,10 @@ class Data(Protocol):
 
     def how_to_obtain(self) -> str:
         """Where the real set comes from, in words."""
+
+
+def checked_data(data: Data) -> Data:
+    """Returns `data`, or raises an error if it is not a data set."""
+    if not isinstance(data, Data):
+        raise ReidkitError(f'Expected a data set, such as rk.load_data("sysu"). Found {data!r:.80}.')
+    return data

@@ -1,4 +1,4 @@
-"""A network, loss or other piece of a method, not yet built: a function, a class or a module, with its options."""
+"""A component of a method, not yet built: a function, a class or a module, with its options."""
 
 import inspect
 import sys
@@ -9,17 +9,20 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
+from pydantic import NonNegativeFloat
 from torch import nn
 
 from reidkit.errors import ReidkitError, unknown
 from reidkit.experiment.recipe import converted
 
-CLOCK = ("progress", "epoch", "epochs", "step", "steps_per_epoch")
+CLOCK = ("progress", "epoch", "epochs", "step", "steps_per_epoch")  # how far training has come
+Maker = Callable[..., Any]
+Weight = float | Maker
 
 
 @dataclass(frozen=True)
 class Role:
-    """What training supplies to a kind of part. Its other arguments are options."""
+    """What training supplies to a kind of component. Its other arguments are options."""
 
     inputs: tuple[str, ...] = ()  # every call gets these, by position
     built_with: tuple[str, ...] = ()  # a class gets those that its constructor names
@@ -35,41 +38,59 @@ SCHEDULE = Role(("progress",), called_with=(*CLOCK, "share"))
 WEIGHT = Role(("progress",), called_with=CLOCK)
 
 
-def named_arguments(function: Callable[..., Any]) -> dict[str, inspect.Parameter]:
-    """With a class's, those that its **kwargs pass on to the parent class."""
+def named_arguments(function: Maker) -> dict[str, inspect.Parameter]:
+    """Returns a function's arguments by name. A class that takes **kwargs has its parent class's too."""
     signature = inspect.signature(function)
-    with suppress(NameError, AttributeError):  # a quoted annotation may name what is imported for type checkers only
+    with suppress(NameError, AttributeError):  # A quoted annotation may name what only type checkers import.
         signature = inspect.signature(function, eval_str=True)
-    arguments = list(signature.parameters.values())
-    passed_on = inspect.isclass(function) and any(a.kind is a.VAR_KEYWORD for a in arguments)
-    inherited = named_arguments(function.__mro__[1]) if passed_on else {}  # type: ignore[attr-defined]
-    return inherited | {a.name: a for a in arguments if a.kind not in (a.VAR_POSITIONAL, a.VAR_KEYWORD)}
+    named = {}
+    for name, argument in signature.parameters.items():
+        if argument.kind is argument.VAR_KEYWORD and inspect.isclass(function):
+            return named_arguments(function.__mro__[1]) | named
+        if argument.kind not in (argument.VAR_POSITIONAL, argument.VAR_KEYWORD):
+            named[name] = argument
+    return named
+
+
+def checked_module(maker: Maker) -> Maker:
+    """Returns `maker`, or raises an error if it is neither a torch module nor the class of one."""
+    if not issubclass(maker if inspect.isclass(maker) else type(maker), nn.Module):
+        raise ReidkitError(f"Expected a torch module or its class, so that a run can save it. Found {maker!r:.80}.")
+    return maker
 
 
 @dataclass(frozen=True)
 class Part:
-    maker: Callable[..., Any]
+    """A network, loss, module, augmentation, optimiser or schedule, with the options that it will be built with."""
+
+    maker: Maker
     role: Role
     options: Mapping[str, Any] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, maker: Callable[..., Any], role: Role, options: Mapping[str, Any]) -> "Part":
+    def of(cls, maker: Maker, role: Role, options: Mapping[str, Any]) -> "Part":
+        """Checks a maker and its options, and fills in the defaults. A module is copied as it is now."""
         if not callable(maker):
             raise ReidkitError(f"Expected a function, a module class or a module, but found {maker!r:.80}.")
-        if role.inputs and inspect.isclass(maker) and not issubclass(maker, nn.Module):
-            raise ReidkitError(
-                f"The class {maker.__name__} must derive from torch.nn.Module, so that a run can save it."
-            )
         part = cls(deepcopy(maker) if isinstance(maker, nn.Module) else maker, role)
-        part.check_inputs()
-        for name in options.keys() - part.arguments.keys():
-            raise unknown(f"option of {part.name}:", name, part.arguments)
-        if missing := part.arguments.keys() - part.defaults.keys() - options.keys():
+        if role.inputs:
+            if inspect.isclass(maker):
+                checked_module(maker)
+            try:
+                inspect.signature(part.call).bind_partial(*role.inputs)
+            except (TypeError, ValueError):
+                raise ReidkitError(f"{part.name} must take ({', '.join(role.inputs)}).") from None
+        for name in options:
+            if name not in part.arguments:
+                raise unknown(f"option of {part.name}:", name, part.arguments)
+        missing = part.arguments.keys() - part.defaults - options.keys()
+        if missing:
             raise ReidkitError(f"{part.name} needs {', '.join(sorted(missing))}. Pass it as a keyword.")
         return replace(part, options=part.defaults).changed(options)
 
     @property
     def name(self) -> str:
+        """The name of the function or class."""
         return getattr(self.maker, "__name__", type(self.maker).__name__)
 
     @property
@@ -80,54 +101,94 @@ class Part:
 
     @property
     def public_name(self) -> str:
+        """The name that users type, such as "rk.losses.identity"."""
         return f"rk.{self.maker.__module__.split('.')[1]}.{self.name}" if self.is_packaged else self.name
 
     @property
-    def call(self) -> Callable[..., Any]:
-        """What gets the role's inputs."""
+    def call(self) -> Maker:
+        """The function that gets the role's inputs, for reading its signature."""
         forward: Any = getattr(self.maker, "forward", self.maker)
         return partial(forward, None) if inspect.isclass(self.maker) else forward
 
-    def check_inputs(self) -> None:
-        try:
-            inspect.signature(self.call).bind_partial(*self.role.inputs)
-        except (TypeError, ValueError):
-            if self.role.inputs:
-                raise ReidkitError(f"{self.name} must take ({', '.join(self.role.inputs)}).") from None
-
     @property
     def asks(self) -> tuple[str, ...]:
-        """Which of the role's `called_with` each call needs."""
-        arguments = list(named_arguments(self.call).values())[len(self.role.inputs) :] if self.role.inputs else []
+        """Those of the role's `called_with` that each call needs."""
+        if not self.role.inputs:
+            return ()
+        arguments = list(named_arguments(self.call).values())[len(self.role.inputs) :]
         return tuple(a.name for a in arguments if a.name in self.role.called_with and a.default is a.empty)
 
     @property
     def built_with(self) -> tuple[str, ...]:
+        """Those of the role's `built_with` that the constructor takes."""
         named = named_arguments(self.maker) if inspect.isclass(self.maker) else {}
         return tuple(name for name in self.role.built_with if name in named)
 
     @property
     def arguments(self) -> dict[str, inspect.Parameter]:
-        """Those that are options."""
+        """The arguments that training does not supply, which are the options."""
         if isinstance(self.maker, nn.Module):
             return {}
-        first, supplied = (0, self.built_with) if inspect.isclass(self.maker) else (len(self.role.inputs), self.asks)
-        return {a.name: a for a in list(named_arguments(self.maker).values())[first:] if a.name not in supplied}
+        arguments = list(named_arguments(self.maker).values())
+        supplied = self.built_with
+        if not inspect.isclass(self.maker):
+            arguments = arguments[len(self.role.inputs) :]
+            supplied = self.asks
+        return {argument.name: argument for argument in arguments if argument.name not in supplied}
 
     @property
     def defaults(self) -> dict[str, Any]:
+        """The default of each option that has one."""
         return {name: a.default for name, a in self.arguments.items() if a.default is not a.empty}
 
     def changed(self, changes: Mapping[str, Any]) -> "Part":
-        if not changes:
-            return self
-        kinds = {n: a.annotation for n, a in self.arguments.items() if a.annotation is not a.empty}
-        typed = {n: converted(n, v, kinds[n]) for n, v in changes.items() if not isinstance(kinds.get(n, ""), str)}
-        return replace(self, options={**self.options, **changes, **typed})
+        """Returns a copy with these options, each converted to its annotated type if it has one."""
+        options = dict(self.options)
+        for name, value in changes.items():
+            kind = self.arguments[name].annotation
+            is_typed = kind is not inspect.Parameter.empty and not isinstance(kind, str)
+            options[name] = converted(name, value, kind) if is_typed else value
+        return replace(self, options=options)
 
     def build(self, **available: Any) -> Any:
+        """Makes the module or function that training calls. A class gets what it names of `available`."""
         if isinstance(self.maker, nn.Module):
             return deepcopy(self.maker)
         if not inspect.isclass(self.maker):
             return partial(self.maker, **self.options)
         return self.maker(**{name: available[name] for name in self.built_with}, **self.options)
+
+
+@dataclass(frozen=True)
+class Term:
+    """A loss and its weight in the objective: a number, or a function of training progress."""
+
+    loss: Part
+    weight: float | Part
+
+    @classmethod
+    def of(cls, loss: Maker, /, weight: Weight = 1.0, **options: Any) -> "Term":
+        """Checks a loss, its weight and its options."""
+        role = LOSS
+        if getattr(loss, "applies_own_weight", False):
+            if not inspect.isclass(loss):
+                raise ReidkitError("This loss applies its own weight, so pass its class and not an instance.")
+            role = replace(LOSS, built_with=(*LOSS.built_with, "weight"))
+        return cls.weighted(Part.of(loss, role, options), weight, "weight")
+
+    @classmethod
+    def weighted(cls, loss: Part, weight: Weight, setting: str) -> "Term":
+        """Checks a weight, which errors call `setting`."""
+        if not callable(weight):
+            return cls(loss, converted(setting, weight, NonNegativeFloat))
+        if "weight" in loss.built_with:
+            raise ReidkitError(f"{loss.name} applies its own weight, so {setting} must be a number.")
+        return cls(loss, Part.of(weight, WEIGHT, {}))
+
+
+@dataclass(frozen=True)
+class Insertion:
+    """A module that changes the output of the network's layer `after`."""
+
+    module: Part
+    after: str

@@ -26,20 +26,21 @@ FOLLOW_EPOCHS = ("warmup_epochs", "decay_epochs")
 
 
 def converted(name: str, value: Any, kind: Any) -> Any:
-    """`value` as the type `kind`, so that 2 and 2.0 make one run, or an error that names the setting."""
-    try:
-        return TypeAdapter(kind, config=ConfigDict(arbitrary_types_allowed=True, allow_inf_nan=False)).validate_python(
-            value
-        )
+    """Returns `value` as the type `kind`, so that 2 and 2.0 make one run, or raises an error that names the setting."""
+    config = ConfigDict(arbitrary_types_allowed=True, allow_inf_nan=False)
+    try:  # Inside a tuple, since pydantic takes no config for a dataclass or a model itself.
+        return TypeAdapter(tuple[kind], config=config).validate_python([value])[0]
     except ValidationError as error:
-        raise ReidkitError(f"{name} cannot be {value!r}: {error.errors()[0]['msg'].lower()}.") from None
+        raise ReidkitError(f"{name} cannot be {value!r:.120}: {error.errors()[0]['msg'].lower()}.") from None
 
 
 def moved(marks: Any, epochs: int, new_epochs: int) -> Any:
-    """The epoch, or epochs, that lie as far through `new_epochs` as `marks` do through `epochs`. None moves to 0."""
+    """Moves an epoch, or several, to lie as far through `new_epochs` as through `epochs`. None of them becomes 0."""
     if not isinstance(marks, int):
         return tuple(moved(mark, epochs, new_epochs) for mark in marks)
-    return max(1, round(marks * new_epochs / epochs)) if marks and epochs and new_epochs else marks
+    if 0 in (marks, epochs, new_epochs):
+        return marks
+    return max(1, round(marks * new_epochs / epochs))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -50,7 +51,7 @@ class Parent:
     file: Path
     checksum: str
     has_gates: bool
-    without: tuple[str, ...]  # the pieces and layers whose weights are left behind
+    without: tuple[str, ...]  # the components and layers whose weights are left behind
     repeats: str  # equal for parents that differ only in seed and split
     words: str  # likewise, for tables
     lineage: list[dict[str, Any]]  # whom it trained on, then whom each of its ancestors did
@@ -61,12 +62,12 @@ class Parent:
 
 
 def is_under(weight: str, layers: Iterable[str]) -> bool:
-    """Whether a weight's name passes through any of these layers or inserted modules, or is one of them."""
+    """Says whether a weight's name passes through any of these layers or inserted modules, or is one of them."""
     return any(f".{prefix}{layer}." in f".{weight}." for layer in layers for prefix in ("", "then_"))
 
 
 def as_weights(value: Any) -> Any:
-    """A path as text, and a run, alone or as the only one of its row, as a parent."""
+    """Converts the setting `weights`: a path becomes text, and a run, or a list of one run, becomes a `Parent`."""
     run = value[0] if isinstance(value, list) and len(value) == 1 else value
     if hasattr(run, "weights_without"):
         return run.weights_without()
@@ -76,15 +77,17 @@ def as_weights(value: Any) -> Any:
 
 
 class Settings(BaseModel):
+    """An immutable group of settings, each checked against its type."""
+
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     def changed(self, changes: Mapping[str, Any]) -> Self:
-        """A copy with those of `changes` that are its own fields."""
-        fields = type(self).model_fields
-        own = {
-            name: converted(name, v, fields[name].rebuild_annotation()) for name, v in changes.items() if name in fields
-        }
-        return self.model_copy(update=own)
+        """Returns a copy with those of `changes` that are its own fields."""
+        update = {}
+        for name, field in type(self).model_fields.items():
+            if name in changes:
+                update[name] = converted(name, changes[name], field.rebuild_annotation())
+        return self.model_copy(update=update)
 
 
 class Recipe(Settings):
@@ -99,21 +102,21 @@ class Recipe(Settings):
     padding: NonNegativeInt = 10  # zeros added on each side before the random crop
     channel_augmentation: bool = False
     random_erasing: bool = False
-    people_per_batch: Annotated[int, Field(ge=2)] = 4
+    people_per_batch: Annotated[int, Field(ge=2)] = 4  # identities
     images_per_person: PositiveInt  # in each modality
     with_replacement: bool
     epochs: NonNegativeInt  # 0 stores the untrained network
     steps_per_epoch: PositiveInt | None = None  # None: about one pass over the larger modality
-    rate: PositiveFloat
+    rate: PositiveFloat  # the learning rate
     backbone_rate: NonNegativeFloat = 0.1  # the fraction of `rate` for weights whose names start with "backbone."
     warmup_epochs: NonNegativeInt = 0
-    decay_epochs: tuple[NonNegativeInt, ...]  # the rate falls tenfold at the start of each, counting from 0
+    decay_epochs: tuple[NonNegativeInt, ...]  # the learning rate falls tenfold at the start of each, counting from 0
     momentum: Annotated[float, Field(gt=0, lt=1)] = 0.9  # Nesterov
     weight_decay: NonNegativeFloat = 5e-4
     loss_scale: PositiveFloat = 1.0  # multiplies the weighted sum of the losses
     precision: Literal["auto", "float32", "bfloat16", "float16"] = "auto"
     visible_views: PositiveInt = 1  # how often a batch shows each visible image, each time augmented afresh
-    clip_norm: PositiveFloat | None = None  # the longest that the whole gradient may be
+    clip_norm: PositiveFloat | None = None  # the largest norm that the whole gradient may have
     rate_shares: dict[str, NonNegativeFloat] = {}  # fractions of `rate`, by the start of a network weight's name
     log_gradients: bool = False  # logs each loss's share of the gradient after every epoch; the weights are the same
 
@@ -127,5 +130,7 @@ class Testing(Settings):
 
 
 class SearchSchedule(Settings):
+    """The settings of CMInfoNet's gate search."""
+
     search_epochs: PositiveInt = 10
-    gate_rate: PositiveFloat = 1e-3  # Adam's
+    gate_rate: PositiveFloat = 1e-3  # Adam's learning rate

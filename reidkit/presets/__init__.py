@@ -1,4 +1,4 @@
-"""Each method's settings, one file each. A setting is marked "paper", or "our reading" where the paper is silent."""
+"""Each method's settings. A setting is marked "paper", or "our interpretation" where the paper is silent."""
 
 from collections.abc import Callable
 
@@ -16,7 +16,7 @@ __all__ = ["agw", "caj", "cminfonet", "deen", "dns", "lpgat", "pmt"]
 
 
 def named(method: str) -> Callable[..., Experiment]:
-    """The preset that a notebook's parameter names."""
+    """Returns the preset that a notebook's parameter names."""
     if method not in __all__:
         raise unknown("preset", method, __all__)
     return globals()[method]

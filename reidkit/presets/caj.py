@@ -4,14 +4,21 @@ from reidkit import augmentations, losses
 from reidkit.experiment import Experiment, Term
 from reidkit.experiment.data import Data
 from reidkit.presets.agw import AGW_NETWORK, AGW_RECIPE, AGW_SHORT
-from reidkit.presets.scales import QUICK_WARMUP, SMALL_RESNET, Scaled, method, scaled
+from reidkit.presets.scales import QUICK_WARMUP, SMALL_RESNET, method, scaled
 
-# The triplet stays at its cap through a short run, and cross-entropy alone bears a higher rate.
-SMALL_SCALES: Scaled = {"demo": {"last_stride": 2, "rate": 0.06}}
+# The triplet stays at its cap through a short run, and cross-entropy alone needs a higher learning rate.
+SMALL_SCALES = {"demo": {"last_stride": 2, "rate": 0.06}}
 
 
 def caj(data: Data, scale: str = "demo") -> Experiment:
-    """CAJ (Ye et al., ICCV 2021), as its code has it: AGW, with a second view in one channel and a squared triplet."""
+    """CAJ (Ye et al., ICCV 2021), as its code has it: AGW, with a second view in one channel and a squared triplet.
+
+    Args:
+        data: A data set from `rk.load_data`.
+        scale: "smoke", "demo", "short" or "paper".
+    Returns:
+        An experiment with the losses "identity" and "triplet".
+    """
     terms = {"identity": Term.of(losses.identity), "triplet": Term.of(losses.squared_triplet)}
     full = (
         method("caj", data, AGW_NETWORK, terms, AGW_RECIPE.changed({"epochs": 100, "visible_views": 2}))

@@ -7,13 +7,13 @@ from pydantic import Field
 
 from reidkit import augmentations, losses
 from reidkit.experiment import NETWORK, Experiment, Part, Term
-from reidkit.experiment.data import Data
+from reidkit.experiment.data import Data, checked_data
 from reidkit.models import GatedNet
 from reidkit.presets.agw import AGW_RECIPE
-from reidkit.presets.scales import SMALL_RESNET, Scaled, method, scaled
+from reidkit.presets.scales import SMALL_NETWORK, method, scaled
 
-SMALL_SCALES: Scaled = {"smoke": {"rate": 0.01}, "demo": {"rate": 0.03}}
-SHORT: Scaled = {"short": {"epochs": 25}}  # the triangle keeps its shape
+SMALL_SCALES = {"smoke": {"rate": 0.01}, "demo": {"rate": 0.03}}
+SHORT = {"short": {"epochs": 25}}  # the triangle keeps its shape
 
 
 def triangle(
@@ -24,7 +24,7 @@ def triangle(
     steps_per_epoch: int,
     warmup: Annotated[float, Field(gt=0, lt=1)] = 0.16,
 ) -> float:
-    """Up from 1e-4 to 1 over the share `warmup` of training, then down to 0.
+    """Scales the learning rate up from 1e-4 to 1 over the fraction `warmup` of training, and then down to 0.
 
     The authors' code reads its table of an epoch's rates one place early, so an epoch starts with its last rate.
     """
@@ -33,6 +33,7 @@ def triangle(
 
 
 def augmented(plain: Experiment, name: str) -> Experiment:
+    """Adds the augmentations that DNS uses on the data set `name`."""
     if name != "regdb":
         plain = plain.with_augmentation("hue", augmentations.hue, on="infrared")
     if name != "llcm":
@@ -44,15 +45,22 @@ def augmented(plain: Experiment, name: str) -> Experiment:
 
 
 def dns(data: Data, scale: str = "demo") -> Experiment:
-    """DNS (Jiang et al., ECCV 2024), as its code has it. A set without a recipe of its own gets SYSU-MM01's."""
+    """DNS (Jiang et al., ECCV 2024), as its code has it. A set without a recipe of its own gets SYSU-MM01's.
+
+    Args:
+        data: A data set from `rk.load_data`.
+        scale: "smoke", "demo", "short" or "paper".
+    Returns:
+        An experiment with the losses "identity", "circle", "alignment" and "distillation".
+    """
+    name = checked_data(data).name
     terms = {
         "identity": Term.of(losses.identity),
         "circle": Term.of(losses.circle, divide_by_rows=True),
         "alignment": Term.of(losses.alignment, 0.2),
         "distillation": Term.of(losses.Distillation),
     }
-    own = {"people_per_batch": 6, "epochs": 100, "rate": 0.1 if data.name == "regdb" else 0.2}
+    own = {"people_per_batch": 6, "epochs": 100, "rate": 0.1 if name == "regdb" else 0.2}
     recipe = AGW_RECIPE.changed(own | {"rate_shares": {"backbone.stage3.": 0.2, "backbone.stage4.": 0.25}})
     plain = method("dns", data, Part.of(GatedNet, NETWORK, {}), terms, recipe).with_schedule(triangle)
-    small = {size: {n: v for n, v in given.items() if n != "decay_epochs"} for size, given in SMALL_RESNET.items()}
-    return scaled(augmented(plain, data.name).vary(flip_test=True, rank_by="dot"), scale, small, SMALL_SCALES, SHORT)
+    return scaled(augmented(plain, name).vary(flip_test=True, rank_by="dot"), scale, SMALL_NETWORK, SMALL_SCALES, SHORT)

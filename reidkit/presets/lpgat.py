@@ -4,13 +4,23 @@ from reidkit import losses
 from reidkit.experiment import NETWORK, Experiment, Part, Recipe, Term
 from reidkit.experiment.data import Data
 from reidkit.models import StripeNet
-from reidkit.presets.scales import SMALL_RESNET, Scaled, method, scaled
+from reidkit.presets.scales import SMALL_RESNET, method, scaled
 
-SHORT: Scaled = {"short": {"epochs": 12}}  # a fifth of the schedule, so the learning rate decays at epoch 6
+SHORT = {"short": {"epochs": 12}}  # a fifth of the schedule, so the learning rate decays at epoch 6
 
 
 def lpgat(data: Data, scale: str = "demo") -> Experiment:
-    """LPGAT (its section 4.3). The hetero-centre baseline, whose score its row "B" matches, fills the gaps."""
+    """LPGAT (its section 4.3). Where it is silent, we follow the hetero-centre method, whose score its row "B" matches.
+
+    Args:
+        data: A data set from `rk.load_data`.
+        scale: "smoke", "demo", "short" or "paper".
+    Returns:
+        An experiment with the losses "identity", "hc", "graph" and "c3l".
+
+    Example:
+        experiment = rk.presets.lpgat(rk.load_data("sysu", scale="smoke"), "smoke")
+    """
     network = Part.of(StripeNet, NETWORK, {"last_stride": 1, "stripes": 6, "width": 512})  # paper
     terms = {
         "identity": Term.of(losses.identity),  # paper, Eq. 12
@@ -20,11 +30,11 @@ def lpgat(data: Data, scale: str = "demo") -> Experiment:
     }
     recipe = Recipe(
         images_per_person=8,  # paper
-        with_replacement=False,  # our reading
+        with_replacement=False,  # our interpretation
         epochs=60,  # paper
         rate=0.01,  # paper
         decay_epochs=(30,),  # paper
-        backbone_rate=0.1,  # our reading
-        loss_scale=6,  # our reading: Eq. 12 averages the six stripes, but its baseline back-propagates their sum
+        backbone_rate=0.1,  # our interpretation
+        loss_scale=6,  # our interpretation: Eq. 12 averages the six stripes, but its baseline back-propagates their sum
     )
     return scaled(method("lpgat", data, network, terms, recipe), scale, SMALL_RESNET, SHORT)

@@ -8,17 +8,17 @@ from pydantic import Field, NonNegativeFloat
 
 from reidkit import augmentations, losses
 from reidkit.experiment import NETWORK, Experiment, Part, Recipe, Term
-from reidkit.experiment.data import Data
+from reidkit.experiment.data import Data, checked_data
 from reidkit.models import TransformerNet
-from reidkit.presets.scales import Scaled, method, scaled
+from reidkit.presets.scales import method, scaled
 
-SMALL_TRANSFORMER: Scaled = {
+SMALL_TRANSFORMER = {
     "smoke": {"image_size": (96, 48), "backbone": "tiny", "weights": "random", "epochs": 2, "steps_per_epoch": 2},
     "demo": {"image_size": (96, 48), "backbone": "vit_tiny", "epochs": 8, "steps_per_epoch": 25, "dropout": 0},
 }
-# In 200 steps at the paper's rate the classifier barely moves, and the losses on distances only shrink the features.
-FAST_HEAD: Scaled = {"demo": {"rate": 0.02, "backbone_rate": 0.025, "rate_shares": {}, "floor": 0}}
-LIGHTER: Scaled = {"demo": {"triplet_weight": 0.1, "modality_weight": 0.05, "centres_weight": 0.05}}
+# In 200 steps at the paper's learning rate the classifier barely moves, and the other losses only shrink the features.
+FAST_HEAD = {"demo": {"rate": 0.02, "backbone_rate": 0.025, "rate_shares": {}, "floor": 0}}
+LIGHTER = {"demo": {"triplet_weight": 0.1, "modality_weight": 0.05, "centres_weight": 0.05}}
 
 
 def warm_cosine(
@@ -29,17 +29,26 @@ def warm_cosine(
     warmup: Annotated[float, Field(ge=0, le=1)] = 0.125,
     floor: NonNegativeFloat = 0.01,
 ) -> float:
-    """Half a cosine, stepped once an epoch, whose first share `warmup` is a ramp. Epochs count from 1 here.
+    """Scales the learning rate by half a cosine, stepped once an epoch, whose first fraction `warmup` is a ramp.
 
     Every group ends at `floor` times the full rate, whatever its `share` of that rate.
     """
-    done, lowest = (epoch + 1) / max(epochs, 1), floor / share if share else 0.0
-    return lowest + (1 - lowest) * (done / warmup if done < warmup else (1 + cos(pi * done)) / 2)
+    done = (epoch + 1) / max(epochs, 1)
+    lowest = floor / share if share else 0.0
+    height = done / warmup if done < warmup else (1 + cos(pi * done)) / 2
+    return lowest + (1 - lowest) * height
 
 
 def pmt(data: Data, scale: str = "demo") -> Experiment:
-    """PMT (Lu et al., AAAI 2023), as its code has it. A set without a recipe of its own gets SYSU-MM01's."""
-    epochs = 36 if data.name == "regdb" else 24
+    """PMT (Lu et al., AAAI 2023), as its code has it. A set without a recipe of its own gets SYSU-MM01's.
+
+    Args:
+        data: A data set from `rk.load_data`.
+        scale: "smoke", "demo", "short" or "paper".
+    Returns:
+        An experiment with the losses "identity", "triplet", "modality" and "centres".
+    """
+    epochs = 36 if checked_data(data).name == "regdb" else 24
     stage = {"first_stage": 6 / epochs}
     terms = {
         "identity": Term.of(losses.identity, 2.0),  # the sum of each modality's mean

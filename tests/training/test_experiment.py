@@ -1,3 +1,7 @@
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
 import pytest
 import torch
 
@@ -111,10 +115,21 @@ def test_paper_scale_never_takes_generated_people(smoke_sysu):
         (lambda e: e.without("graf"), "Did you mean 'graph'"),
         (lambda e: e.with_loss("x", rk.losses.cross_centre_contrast, tua=1), "Did you mean 'tau'"),
         (lambda e: e.with_loss("x", lambda features, margin: 0), "needs margin"),
-        (lambda e: e.with_loss("spread", rk.losses.identity), "Name the piece"),
+        (lambda e: e.with_loss("spread", rk.losses.identity), "Name the component"),
         (lambda e: e.with_network(print), "torch module"),
         (lambda e: rk.presets.lpgat(e.data, "full"), "Unknown scale"),
         (lambda e: rk.train([e]), "dict from labels"),
+        (lambda e: e.with_loss("accuracy", rk.losses.identity), "Name the component"),
+        (lambda e: e.without(["graph"]), "Unknown component"),
+        (lambda e: e.vary(lr=0.1), r"vary\(rate="),
+        (lambda e: e.vary(learning_rate=0.1), r"vary\(rate="),
+        (lambda e: e.vary(batch_size=8), "people_per_batch=P, images_per_person=K"),
+        (lambda e: e.vary(num_pos=4), "images_per_person"),
+        (lambda e: e.vary(img_w=128), "image_size"),
+        (lambda e: e.vary(arch="resnet50"), "backbone"),
+        (lambda e: e.vary(trial=1), "splits"),
+        (lambda e: rk.check_loss({"a": e}, "graph"), "Experiment"),
+        (lambda e: rk.check_loss(e, ["graph"]), "Unknown loss"),
     ],
 )
 def test_mistakes_are_named(change, message, lpgat):
@@ -131,8 +146,76 @@ def test_changes_leave_the_original_alone_and_are_marked(lpgat):
 def test_an_option_that_two_losses_share_goes_by_both_names(lpgat):
     twice = lpgat.with_loss("sharp", rk.losses.cross_centre_contrast, tau=0.05).vary(c3l_tau=0.3)
     assert (twice.settings["c3l_tau"], twice.settings["sharp_tau"]) == (0.3, 0.05)
-    with pytest.raises(rk.ReidkitError, match="Did you mean"):
+    with pytest.raises(rk.ReidkitError, match="Did you mean c3l_tau or sharp_tau"):
         twice.vary(tau=1)
+
+
+@pytest.mark.parametrize("method", rk.presets.__all__)
+@pytest.mark.parametrize("data", [[], "sysu", None, Path("sysu")])
+def test_a_preset_needs_a_data_set(method, data):
+    with pytest.raises(rk.ReidkitError, match="load_data"):
+        rk.presets.named(method)(data, "demo")
+
+
+@pytest.mark.parametrize("seeds", [3, "012", None, [], [[0]], [-1], [0.5]])
+def test_repeat_needs_a_list_of_seeds(seeds, lpgat):
+    with pytest.raises(rk.ReidkitError, match=r"\[0, 1, 2\]"):
+        rk.repeat(lpgat, seeds)
+
+
+def test_repeat_takes_any_iterable_and_each_seed_once(lpgat):
+    for seeds in ([0, 1, 1, 2], range(3), np.arange(3), iter((0, 1, 2))):
+        rows = rk.repeat({"a": lpgat, "b": lpgat}, seeds)
+        assert [each.recipe.seed for each in rows["b"]] == [0, 1, 2]
+
+
+def namesakes(features, momentum=0.2, seed=5, width=7, weight=2.0):
+    return features.embedding.mean()
+
+
+@pytest.mark.parametrize(("name", "owner"), [("momentum", "recipe"), ("seed", "recipe"), ("width", "network")])
+def test_a_name_that_two_owners_have_is_refused_and_each_has_its_own(name, owner, lpgat):
+    mine = lpgat.with_loss("mine", lambda features, momentum=0.2, seed=5, width=7: 0)
+    value = 0.5 if name == "momentum" else 9
+    with pytest.raises(rk.ReidkitError, match=f"ambiguous.*{owner}_{name} or mine_{name}"):
+        mine.vary(**{name: value})
+    for setting in (f"{owner}_{name}", f"mine_{name}"):
+        assert mine.vary(**{setting: value}).settings == mine.settings | {setting: value}
+    assert mine.vary(**mine.settings).settings == mine.settings
+
+
+def test_repeat_sets_the_runs_seed_and_not_a_components(lpgat):
+    mine = lpgat.with_loss("mine", namesakes)
+    (repeated,) = rk.repeat({"a": mine}, [3])["a"]
+    assert (repeated.recipe.seed, repeated.settings["mine_seed"]) == (3, 5)
+    assert repeated.changes == mine.changes
+
+
+def test_an_option_called_weight_never_takes_the_name_of_its_losss_weight(lpgat):
+    varied = lpgat.with_loss("a", namesakes).with_loss("b", namesakes).vary(a_weight=0.3, a_a_weight=4)
+    assert (varied.losses["a"].weight, varied.losses["a"].loss.options["weight"]) == (0.3, 4)
+
+
+@dataclass
+class Margins:
+    near: float = 0.1
+
+
+def test_an_option_may_be_a_dataclass(lpgat):
+    def loss(features, margins: Margins):
+        return features.embedding.mean()
+
+    assert lpgat.with_loss("mine", loss, margins=Margins(0.2)).settings["margins"] == Margins(0.2)
+
+
+@pytest.mark.parametrize("method", ["dns", "pmt"])
+def test_rate_shares_add_to_the_presets_own(method):
+    preset = rk.presets.named(method)(rk.data.outline("sysu"), "paper")
+    own = preset.recipe.rate_shares
+    first = next(iter(own))
+    assert preset.vary(rate_shares={"neck.": 2}).recipe.rate_shares == own | {"neck.": 2}
+    assert preset.vary(rate_shares={first: 3}).recipe.rate_shares == own | {first: 3}
+    assert preset.vary(rate_shares={}).recipe.rate_shares == {}
 
 
 class Centres(torch.nn.Module):
@@ -240,9 +323,9 @@ class Unrelated(torch.nn.Module):
 def test_no_setting_is_inherited_or_applied_twice(lpgat):
     swapped = lpgat.with_network(Unrelated)
     assert swapped.network.options == {"stripes": 6, "width": 768, "padding": 1}
-    varied = swapped.vary(padding=4, network_padding=2)
+    varied = swapped.vary(recipe_padding=4, network_padding=2)
     assert (varied.recipe.padding, varied.network.options["padding"]) == (4, 2)
-    assert swapped.vary(padding=4).network.options["padding"] == 1
+    assert swapped.vary(recipe_padding=4).network.options["padding"] == 1
 
 
 def cross_centre_contrast(features):

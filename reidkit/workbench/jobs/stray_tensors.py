@@ -22,17 +22,20 @@ class StrayTensors(TorchFunctionMode):
 
     def __init__(self, given: Iterable[Tensor]) -> None:
         super().__init__()
-        self.places, self.fault = WeakIdKeyDictionary(), ""
+        self.places = WeakIdKeyDictionary()  # true for the GPU
+        self.fault = ""
         for tensor in given:
             self.places[tensor] = True
 
     def on_gpu(self, tensor: Tensor) -> bool:
-        """One that came about unseen is there if it has a gradient, which only features and weights can give it."""
+        """Says whether a tensor would be on the GPU. An unseen one is if it has a gradient from features or weights."""
         with torch._C.DisableTorchFunction():
             return self.places.get(tensor, tensor.requires_grad and not isinstance(tensor, nn.Parameter))
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        kwargs, name = kwargs or {}, getattr(func, "__name__", "")
+        """Runs one torch call, and records where its results would be."""
+        kwargs = kwargs or {}
+        name = getattr(func, "__name__", "")
         result = func(*args, **kwargs)
         tensors = [leaf for leaf in tree_leaves((args, kwargs)) if isinstance(leaf, Tensor)]
         there = [self.on_gpu(tensor) for tensor in tensors]
@@ -46,13 +49,14 @@ class StrayTensors(TorchFunctionMode):
         else:
             place = any(there)
             strays = [tensor for tensor, is_there in zip(tensors, there, strict=True) if tensor.dim() and not is_there]
-            if place and name in ("numpy", "__array__"):
-                self.fault = self.fault or "it hands NumPy a tensor that is there. Call .cpu() on it first."
-            elif place and strays and not (name in INDEXING and there[0]):
-                self.fault = self.fault or (
-                    f"`{name.strip('_')}` meets a tensor of shape {tuple(strays[0].shape)} that stays on the CPU. Make "
-                    "it with device=features.embedding.device, or keep it in a module with register_buffer."
-                )
+            if place and not self.fault:
+                if name in ("numpy", "__array__"):
+                    self.fault = "it hands NumPy a tensor that is there. Call .cpu() on it first."
+                elif strays and not (name in INDEXING and there[0]):
+                    self.fault = (
+                        f"`{name.strip('_')}` meets a tensor of shape {tuple(strays[0].shape)} that stays on the CPU. "
+                        "Make it with device=features.embedding.device, or keep it in a module with register_buffer."
+                    )
         if tensors and result is tensors[0] and place != there[0] and name in {"cpu", "as_tensor", *GO_TO_SECOND}:
             if place and isinstance(result, nn.Parameter):  # a module is being moved
                 self.places[result] = True
