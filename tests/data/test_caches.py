@@ -143,6 +143,7 @@ def test_a_mount_without_flock_is_reported(root, monkeypatch, code):
         pixels(load_data("regdb", root).train, SIZE)
 
 
+@pytest.mark.slow
 def test_two_processes_fill_one_cache_without_heavy_libraries(root, cache):
     script = (
         "import sys; from reidkit.workbench.data import *; train = load_data('regdb', sys.argv[1]).train;"

@@ -96,6 +96,7 @@ def test_one_set_given_for_another_of_the_same_layout(tree):
     assert "Expected market paths" in refusal("market", root)
 
 
+@pytest.mark.slow
 def test_unconverted_dukemtmc_is_recognised(tmp_path):
     Image.new("RGB", (1, 1)).save(tmp_path / "a.jpg")
     for folder, images in {"bounding_box_train": 16522, "query": 2228, "bounding_box_test": 1}.items():

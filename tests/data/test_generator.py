@@ -68,6 +68,7 @@ def test_market_has_distractors_and_junk():
     assert {"0000", "-1"} < {file.name.partition("_")[0] for file in gallery.iterdir()}
 
 
+@pytest.mark.slow
 def test_racing_processes_share_one_tree_with_the_same_bytes_as_ours(tmp_path):
     code = "from reidkit.workbench.synthetic import generated_root; print(generated_root('regdb', 'smoke'))"
     settings = [os.environ | {"REIDKIT_CACHE": str(tmp_path), "PYTHONHASHSEED": seed} for seed in "12"]

@@ -39,6 +39,7 @@ def sizes(data, protocol):
     return len(trials.queries), len(trials.galleries[0]), trials.dropped()
 
 
+@pytest.mark.slow
 def test_sysu(lists):
     root = lists / "SYSU-MM01"
     fill(
@@ -67,6 +68,7 @@ def test_regdb(lists):
         assert (len(split.train), sizes(split, "visible-to-infrared")) == (4120, (2060, 2060, 0))
 
 
+@pytest.mark.slow
 def test_llcm(lists):
     root = lists / "LLCM"
     tests = listed(root / "idx/test_vis.txt", root / "idx/test_nir.txt")
@@ -77,6 +79,7 @@ def test_llcm(lists):
     assert sizes(data, "visible-to-infrared") == (8680, 619, 10)
 
 
+@pytest.mark.slow
 def test_occluded_duke(lists):
     root = lists / "Occluded_Duke"
     folders = {"train": "bounding_box_train", "query": "query", "gallery": "bounding_box_test"}
@@ -85,6 +88,7 @@ def test_occluded_duke(lists):
     assert (len(data.train), sizes(data, "standard")) == (15618, (2210, 17661, 0))
 
 
+@pytest.mark.slow
 def test_market(tmp_path):
     people = {
         "bounding_box_train": [1 + n % 751 for n in range(12936)],

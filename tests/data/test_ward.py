@@ -109,6 +109,7 @@ def test_the_pinned_checksum_is_that_of_the_real_listing(reference_data):
     assert ward.listing_sha256(dict(line.split()[::-1] for line in reversed(lines))) == ward.LISTING_SHA256
 
 
+@pytest.mark.slow
 def test_the_real_photographs_give_the_stated_counts(reference_data, tmp_path):
     with tarfile.open(reference_data / "ward.tar.gz") as photographs:
         photographs.extractall(tmp_path, filter="data")

@@ -138,6 +138,7 @@ def test_a_network_that_reads_its_streams_size_is_exported_the_slower_way(smoke_
     assert "both modalities' streams" in (tmp_path / "model.pt2.md").read_text()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("habit", "why"), [("mixes images", "differ from rk.embed"), ("branches", "data-dependent")])
 def test_an_export_that_would_differ_is_refused_and_replaces_nothing(
     smoke_sysu, train_one, tmp_path, habit, why, capfd

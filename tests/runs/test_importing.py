@@ -26,6 +26,7 @@ def save(path, content, legacy=False):
     return path
 
 
+@pytest.mark.slow
 @pytest.mark.xdist_group("references")
 @pytest.mark.parametrize("method", ["agw", "caj", "deen", "dns", "pmt"])
 def test_a_file_gives_its_authors_test_features(method, reference_data, recipe, smoke_sysu, outputs, tmp_path):

@@ -118,6 +118,15 @@ def test_a_custom_set_with_one_camera_says_that_every_query_is_dropped(small_set
         score_protocol(features, images, protocol)
 
 
+def test_a_protocol_s_rule_of_removal_can_be_replaced(small_set):
+    features, paths = small_set("sysu")
+    images = parse_paths("sysu", paths)
+    protocol = build_protocol("sysu", images, "all-single")
+    nothing_removed = replace(protocol, removal=lambda same_person, *cameras: same_person & False)
+    assert score_protocol(features, images, nothing_removed)["mAP"] != score_protocol(features, images, protocol)["mAP"]
+
+
+@pytest.mark.slow
 def test_a_large_gallery_is_scored_in_chunks():
     rows = np.arange(84_000)
     images = parse_paths("market", ["query/0001_c1s1_0_00.jpg"])[np.zeros_like(rows)]

@@ -12,6 +12,8 @@ from reidkit.workbench.data.facts import GENERATED, SETS, WARD_SETS
 from reidkit.workbench.data.findings import Findings, count, some
 from reidkit.workbench.data.folders import find_roots, read_text
 from reidkit.workbench.data.images import Splits, all_paths
+from reidkit.workbench.data.leaks import review_leaks
+from reidkit.workbench.data.readers import READERS
 
 MANIFEST = "generated.json"
 MANIFEST_COUNTS = {
@@ -23,8 +25,8 @@ MANIFEST_COUNTS = {
 UNCONVERTED_DUKE = {"training images": 16522, "queries": 2228}
 
 
-def examine_folder(asked: str, folder: Path, afresh: bool = False) -> tuple[Dataset | None, Findings]:
-    """Returns the set, if it is sound, and the findings. A folder with a manifest is generated, whatever was asked."""
+def examine_folder(asked: str, folder: Path, afresh: bool = False) -> Findings:
+    """Finds and checks a benchmark. A folder with a manifest is generated, whatever name was asked for."""
     name = GENERATED.get(asked, asked)
     facts = SETS[name]
     findings = Findings(facts.title, folder, expected=facts.counts, authority="published")
@@ -36,10 +38,10 @@ def examine_folder(asked: str, folder: Path, afresh: bool = False) -> tuple[Data
             findings.title = f"Generated stand-in for {facts.title}"
             findings.authority = "manifest"
             findings.expected = _manifest_counts(name, root / MANIFEST)
-        splits = facts.read(name, root)
+        splits = READERS[facts.reader](name, root)
     except ReidkitError as error:
         findings.problems.append(str(error))
-        return None, findings
+        return findings
 
     known, faults = examine_files(root, all_paths(splits), afresh)
     if name == "sysu" or not generated:
@@ -49,10 +51,10 @@ def examine_folder(asked: str, folder: Path, afresh: bool = False) -> tuple[Data
     _check_splits(name, splits, findings)
     findings.problems += sorted(faults.values())
     label = f"generated-{name}" if generated else name
-    dataset = Dataset(name, label, generated, population(label), splits)
     if not findings.problems:
-        dataset.review_leaks(known, findings)
-    return None if findings.problems else dataset, findings
+        findings.dataset = Dataset(name, label, generated, population(label), splits)
+        review_leaks(findings, known)
+    return findings
 
 
 def population(label: str) -> str:

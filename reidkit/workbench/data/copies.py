@@ -53,16 +53,15 @@ def find_copies(signatures: list[str], originals: Iterable[str], person: np.ndar
     known_tree = KDTree(known_thumbnails)
     mirrored = thumbnails.reshape(-1, COLUMNS)[:, ::-1].reshape(thumbnails.shape)
 
-    copies = {}
-    for view in (mirrored, thumbnails):
+    digests = [text[:DIGEST_LENGTH] for text in signatures]
+    copies = {row: by_digest[digest] for row, digest in enumerate(digests) if digest in by_digest}
+    for view in (thumbnails, mirrored):
         distance, nearest = known_tree.query(view, p=np.inf, distance_upper_bound=NEAR)
         for hit in np.flatnonzero(distance < NEAR):
-            alike = own_tree.query_ball_point(thumbnails[hit], 2 * NEAR, p=np.inf)
-            if len(set(person[rows[alike]])) == 1:
-                copies[rows[hit]] = known[known_rows[nearest[hit]]]
-    for row, text in enumerate(signatures):
-        if text[:DIGEST_LENGTH] in by_digest:
-            copies[row] = by_digest[text[:DIGEST_LENGTH]]
+            if rows[hit] not in copies:
+                alike = own_tree.query_ball_point(thumbnails[hit], 2 * NEAR, p=np.inf)
+                if len(set(person[rows[alike]])) == 1:
+                    copies[rows[hit]] = known[known_rows[nearest[hit]]]
     return copies
 
 

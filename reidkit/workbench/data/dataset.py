@@ -7,10 +7,10 @@ import numpy as np
 
 from reidkit.errors import ReidkitError
 from reidkit.workbench.data.contents import examine_files
-from reidkit.workbench.data.facts import CUSTOM, PROTOCOLS, SETS, STANDARD, how_to_obtain
+from reidkit.workbench.data.facts import CUSTOM, PROTOCOLS, STANDARD, how_to_obtain
 from reidkit.workbench.data.findings import Findings
 from reidkit.workbench.data.images import Images, Splits, all_paths
-from reidkit.workbench.data.leaks import Known, review_leaks
+from reidkit.workbench.data.leaks import review_leaks
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,18 +83,13 @@ class Dataset:
             held = np.isin(train.person, train.people[::5])
             splits[number] = train[~held], with_queries(train[held])
         held_out = replace(self, label=f"{self.label}-held-out", all_splits=splits, is_held_out=True)
-        if self.train.root:  # copies among the training images were harmless until now
-            findings = Findings(held_out.label, self.train.root)
-            known, _ = examine_files(self.train.root, all_paths(splits))
-            held_out.review_leaks(known, findings)
-            findings.announce()
-        return held_out
-
-    def review_leaks(self, known: Known, findings: Findings) -> None:
-        """Adds to the findings any copies of images that would inflate this set's scores."""
-        is_benchmark = self.name != CUSTOM
-        may_be_published = is_benchmark and not self.generated and not SETS[self.name].has_no_leaks
-        review_leaks(self.all_splits, known, findings, may_be_published, skip_blanks=is_benchmark)
+        if self.train.root is None:
+            return held_out
+        # Copies among the training images were harmless until now.
+        findings = Findings(held_out.label, self.train.root, dataset=held_out)
+        known, _ = examine_files(self.train.root, all_paths(splits))
+        review_leaks(findings, known)
+        return findings.accept()
 
 
 def with_queries(test: Images) -> Images:

@@ -3,6 +3,7 @@
 import warnings
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from reidkit.errors import ReidkitError
 from reidkit.workbench.data.images import Images
@@ -19,13 +20,15 @@ class Findings:
     authority: str = ""  # where `expected` comes from
     problems: list[str] = field(default_factory=list)  # any of these stops the set from loading
     notes: list[str] = field(default_factory=list)
+    dataset: Any = None  # for `accept` to return
 
-    def announce(self) -> None:
-        """Raises an error if there is a problem, and otherwise gives a warning for each note."""
+    def accept(self) -> Any:
+        """Returns the set, after a warning for each note. Any problem is an error."""
         if self.problems:
             raise ReidkitError(str(self))
         for note in self.notes:
-            warnings.warn(f"{self.location}: {note}", stacklevel=4)
+            warnings.warn(f"{self.location}: {note}", stacklevel=3)
+        return self.dataset
 
     def __repr__(self) -> str:
         lines = [f"{self.title} in {self.location}"]

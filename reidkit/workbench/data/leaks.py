@@ -7,8 +7,9 @@ import numpy as np
 
 from reidkit.workbench.data.contents import FileFacts
 from reidkit.workbench.data.copies import find_copies
+from reidkit.workbench.data.facts import SETS
 from reidkit.workbench.data.findings import Findings, some
-from reidkit.workbench.data.images import Images, Splits, grouped
+from reidkit.workbench.data.images import Images, grouped
 
 PUBLISHED_SHARE = 0.01  # of a benchmark's queries or test images: so few copies may have been published with it
 BLANK_PEOPLE = 10
@@ -55,13 +56,13 @@ def find_leaks(train: Images, test: Images, known: Known) -> Iterator[Leak]:
             return
 
 
-def review_leaks(splits: Splits, known: Known, findings: Findings, may_be_published: bool, skip_blanks: bool) -> None:
-    """Adds each leak to the problems, or to the notes if the set may have been published with so few.
-
-    `skip_blanks` passes over any image that is filed under many identities, such as a black frame.
-    """
-    for split, (train, test) in splits.items():
-        if skip_blanks:
+def review_leaks(findings: Findings, known: Known) -> None:
+    """Adds each leak in the findings' set to its problems, or to its notes if it may have been published with them."""
+    dataset = findings.dataset
+    benchmark = SETS.get(dataset.name)
+    may_be_published = benchmark and not benchmark.has_no_leaks and not dataset.generated
+    for split, (train, test) in dataset.all_splits.items():
+        if benchmark:
             test = _without_blanks(train, test, known)
         for leak in find_leaks(train, test, known):
             if not leak.pairs:
@@ -77,7 +78,7 @@ def review_leaks(splits: Splits, known: Known, findings: Findings, may_be_publis
 
 
 def _without_blanks(train: Images, test: Images, known: Known) -> Images:
-    """Returns the test images whose pixels are filed under only a few identities."""
+    """Returns the test images, but for those that are filed under many identities, as a black frame may be."""
     people: dict[str, set[int]] = {}
     for images in (train, test):
         for path, person in zip(images.paths.tolist(), images.person.tolist(), strict=True):

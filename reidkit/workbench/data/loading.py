@@ -14,7 +14,7 @@ from reidkit.workbench.config import config_file, configured_path, read_config
 from reidkit.workbench.data import ward
 from reidkit.workbench.data.checking import examine_folder, population
 from reidkit.workbench.data.dataset import Dataset
-from reidkit.workbench.data.facts import GENERATED, NAMES, SETS, WARD_SETS, benchmark, how_to_obtain
+from reidkit.workbench.data.facts import GENERATED, NAMES, SETS, WARD_SETS, how_to_obtain
 from reidkit.workbench.data.findings import Findings
 from reidkit.workbench.data.images import Images
 from reidkit.workbench.data.own_rows import Names
@@ -51,7 +51,7 @@ def load_data(
     if not path and name in SETS and (scale != "smoke" or name in WARD_SETS):
         path = location(name)
     if path or is_own_set(name):
-        return _if_sound(*_examine(name, path, False, visible, infrared))
+        return _examine(name, path, False, visible, infrared).accept()
     if name in WARD_SETS:
         return _from_cache(name, ward.downloaded_root)
     if name in SETS and scale == "paper":
@@ -81,7 +81,7 @@ def check(name: str | Path, path: str | Path | None = None, *, visible: Names = 
         path = path or location(name)
         if not path:
             raise ReidkitError(f"Give the folder of {name} to check, or set it under [data] in reidkit.toml.")
-    return _examine(name, path, True, visible, infrared)[1]
+    return _examine(name, path, True, visible, infrared)
 
 
 def location(name: str) -> Path | None:
@@ -100,7 +100,7 @@ def location(name: str) -> Path | None:
 
 def outline(name: str) -> Dataset:
     """Returns a set's shape for dry runs: the published training counts under made-up names, and no test images."""
-    counts = benchmark(name).counts
+    counts = SETS[name].counts
     infrared = counts.get("training infrared images", 0)
     total = counts.get("training images", counts.get("training visible images", 0) + infrared)
     rows = np.arange(total)
@@ -137,9 +137,7 @@ def _checked_name(name: str | Path, visible: Names, infrared: Names) -> str:
     return name
 
 
-def _examine(
-    name: str, path: str | Path | None, afresh: bool, visible: Names, infrared: Names
-) -> tuple[Dataset | None, Findings]:
+def _examine(name: str, path: str | Path | None, afresh: bool, visible: Names, infrared: Names) -> Findings:
     """Examines a benchmark's folder or an own set."""
     root = Path(path or name).expanduser().absolute()
     if not is_own_set(name):
@@ -152,19 +150,12 @@ def _examine(
     return examine_own_set(source, root, afresh, visible, infrared)
 
 
-def _if_sound(dataset: Dataset | None, findings: Findings) -> Dataset:
-    """Returns the set, unless the findings have a problem."""
-    findings.announce()
-    assert dataset
-    return dataset
-
-
 def _from_cache(name: str, make_root: Callable[[], Path]) -> Dataset:
     """Opens a folder that reidkit made itself, and makes it again if it has been damaged."""
     root = make_root()
     with lock(root.with_name(f"{root.name}-repair.lock")):
-        dataset, _ = examine_folder(name, root)
-        if dataset:
-            return dataset
-        shutil.rmtree(root)
-        return _if_sound(*examine_folder(name, make_root()))
+        findings = examine_folder(name, root)
+        if findings.problems:
+            shutil.rmtree(root)
+            findings = examine_folder(name, make_root())
+        return findings.accept()

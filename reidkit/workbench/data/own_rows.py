@@ -4,6 +4,7 @@ import hashlib
 import re
 import unicodedata
 from collections.abc import Iterable
+from itertools import zip_longest
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
@@ -125,20 +126,17 @@ def _with_split_column(header: list[str], records: list[Record]) -> list[str]:
 
     Any other column that seems to say what a row is for is refused, since ignoring it would change the scores.
     """
-    columns = [
-        {cells[position].lower() for _, cells in records if position < len(cells)} - {""}
-        for position in range(len(header))
-    ]
-    unused = [position for position, heading in enumerate(header) if heading not in (*REQUIRED, "split")]
-    for position in unused:
-        if "split" not in header and columns[position] and columns[position] <= set(SPLITS):
-            header[position] = "split"
-    splits = columns[header.index("split")] if "split" in header else set()
-    words = _QUERY_WORDS if splits else _SPLIT_WORDS
-    for position in unused:
-        heading = header[position]
-        says_role = words.search(heading.lower()) or any(map(words.fullmatch, columns[position]))
-        if says_role and heading != "split" and "query" not in splits:
+    columns = zip(header, zip_longest(*(cells for _, cells in records), fillvalue=""), strict=False)
+    values = {heading: set(map(str.lower, column)) - {""} for heading, column in columns}
+    unused = [heading for heading in values if heading not in (*REQUIRED, "split")]
+    for heading in unused:
+        if "split" not in values and values[heading] and values[heading] <= set(SPLITS):
+            header[header.index(heading)] = "split"
+            values["split"] = values[heading]
+    words = _QUERY_WORDS if "split" in values else _SPLIT_WORDS
+    for heading in unused:
+        says_role = words.search(heading.lower()) or any(map(words.fullmatch, values[heading]))
+        if says_role and "query" not in values.get("split", ()):
             raise ReidkitError(
                 f"The column {heading!r} seems to say what each row is for, but cannot be used as it is. Give one "
                 "column called split, with train and test, or train, query and gallery. Then delete this column."

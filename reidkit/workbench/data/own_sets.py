@@ -18,21 +18,19 @@ from reidkit.workbench.data.own_rows import Names, Row, csv_rows, folder_rows, n
 from reidkit.workbench.files import digest_of
 
 
-def examine_own_set(
-    source: Path, root: Path, afresh: bool, visible: Names, infrared: Names
-) -> tuple[Dataset | None, Findings]:
-    """Returns the set in a CSV file or a folder, if it is sound, and the findings. Relative paths start at `root`."""
+def examine_own_set(source: Path, root: Path, afresh: bool, visible: Names, infrared: Names) -> Findings:
+    """Reads and checks the set in a CSV file or a folder. Relative paths start at `root`."""
     findings = Findings("Your own set", source)
     try:
         rows = folder_rows(root, visible, infrared) if source.is_dir() else csv_rows(source, findings.problems)
     except ReidkitError as error:
         findings.problems.append(str(error))
-        return None, findings
+        return findings
     known, faults = examine_files(root, [row.path for row in rows], afresh)
     findings.problems += _contradictions(rows, root)
     findings.problems += [f"{_where([row])}: {faults[row.path]}" for row in rows if row.path in faults]
     if findings.problems:
-        return None, findings
+        return findings
 
     if not rows[0].split:
         rows = _split_by_person(rows)
@@ -54,7 +52,8 @@ def examine_own_set(
     # All own sets are one population: neither renaming nor moving a file can hide whom a model has seen.
     version = digest_of([digest(train), digest(test), test.camera.tolist(), test.is_query.tolist()])[:6]
     label = "-".join([*re.findall(r"[^\W_]+", source.stem.lower()[:40]), version])
-    return None if findings.problems else Dataset(CUSTOM, label, False, CUSTOM, {1: (train, test)}), findings
+    findings.dataset = Dataset(CUSTOM, label, False, CUSTOM, {1: (train, test)})
+    return findings
 
 
 def _where(rows: list[Row]) -> str:

@@ -70,6 +70,16 @@ def read_ward(name: str, root: Path) -> Splits:
     return {1: (images[~is_test], images[is_test])}
 
 
+READERS = {
+    "sysu": read_sysu,
+    "regdb": read_regdb,
+    "llcm": read_llcm,
+    "market": read_market,
+    "test_only": read_test_only,
+    "ward": read_ward,
+}
+
+
 def _labelled(name: str, root: Path, paths: Iterable[str]) -> Images:
     """Labels the images at these paths, and puts them in order."""
     return replace(parse_paths(name, paths), root=root).ordered()

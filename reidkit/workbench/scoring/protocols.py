@@ -1,5 +1,6 @@
 """Each data set's rules: which images query, which are searched, and which are removed from a ranking."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -15,6 +16,19 @@ from reidkit.workbench.scoring.draws import community_galleries, official_galler
 DRAWS = ("community", "official")
 JUNK = -1  # Market-1501's identity number for crops that count neither way
 
+# (same_person, query_camera, gallery_camera), broadcast against one another -> true where the pair is removed
+Removal = Callable[..., np.ndarray]
+
+
+def same_person_and_camera(same_person: np.ndarray, query_camera: np.ndarray, gallery_camera: np.ndarray) -> np.ndarray:
+    """Applies the usual rule. It removes nothing where queries and gallery share no camera, as in RegDB and WARD."""
+    return same_person & (query_camera == gallery_camera)
+
+
+def same_room(same_person: np.ndarray, query_camera: np.ndarray, gallery_camera: np.ndarray) -> np.ndarray:
+    """Applies SYSU-MM01's rule. Cameras 2 and 3 share a room, so a camera 3 query sees nobody in camera 2."""
+    return (query_camera == 3) & (gallery_camera == 2)
+
 
 @dataclass(frozen=True, eq=False)
 class Protocol:
@@ -27,16 +41,14 @@ class Protocol:
     queries: np.ndarray = field(repr=False)
     candidates: np.ndarray = field(repr=False)  # all that a gallery may hold
     galleries: list[np.ndarray] = field(repr=False)  # one for each trial
+    removal: Removal = field(repr=False)
     cmc_by_identity: bool  # whether Rank-k counts different identities or images
 
     def removed(self, queries: np.ndarray, gallery: np.ndarray) -> np.ndarray:
         """Returns a mask (Q, G) for rows (Q,) and (G,), true where the image is left out of the query's ranking."""
         person = self.images.person
         camera = self.images.camera
-        if self.dataset == "sysu":  # cameras 2 and 3 share a room, so a camera 3 query sees nobody in camera 2
-            return (camera[queries, None] == 3) & (camera[gallery] == 2)
-        # The usual rule. It removes nothing where queries and gallery share no camera, as in RegDB and WARD.
-        return (person[queries, None] == person[gallery]) & (camera[queries, None] == camera[gallery])
+        return self.removal(person[queries, None] == person[gallery], camera[queries, None], camera[gallery])
 
     def dropped(self) -> int:
         """Counts the queries that have no true match left, and so are not scored. It is the same in every trial."""
@@ -104,7 +116,8 @@ def build_protocol(
     else:
         draw = "fixed"
         galleries = [candidates]
-    return Protocol(name, protocol, draw, images, queries, candidates, galleries, cmc_by_identity=is_drawn)
+    removal = same_room if name == "sysu" else same_person_and_camera
+    return Protocol(name, protocol, draw, images, queries, candidates, galleries, removal, cmc_by_identity=is_drawn)
 
 
 def trials_of(
