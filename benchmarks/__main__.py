@@ -6,13 +6,12 @@ from pathlib import Path
 import pandas as pd
 import torch
 
-import reidkit as rk
 from benchmarks import opening, scoring, training
 from reidkit.workbench.hardware.device import choose_precision, default_device, hardware, release_gpu
 from reidkit.workbench.speed.acceleration import MODES
 
 PARTS = ("training", "scoring", "opening")
-METHODS = ("agw", "lpgat", "cminfonet", "caj", "deen", "dns", "pmt")
+METHODS = ("agw", "lpgat", "cminfonet", training.WITH_OWN_LOSS, "caj", "deen", "dns", "pmt")
 
 
 def show(rows: list[dict]) -> None:
@@ -26,9 +25,11 @@ def main() -> None:
     on_gpu = device.type == "cuda"
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
-    parser.add_argument("--methods", nargs="+", choices=rk.presets.__all__, default=METHODS)
+    parser.add_argument("--methods", nargs="+", choices=METHODS, default=METHODS)
     parser.add_argument("--scale", choices=("smoke", "demo", "paper"), default="paper")
-    parser.add_argument("--accelerate", nargs="+", choices=MODES, default=["none", "auto"] if on_gpu else ["none"])
+    parser.add_argument(
+        "--accelerate", nargs="+", choices=("tuned", *MODES), default=["tuned", "auto"] if on_gpu else ["none"]
+    )
     parser.add_argument("--precision", choices=("auto", "float32", "bfloat16", "float16"), default="auto")
     parser.add_argument("--turns", type=int, default=training.FEWEST_TURNS, help="timed turns for each side")
     parser.add_argument("--steps", type=int, default=20 if on_gpu else 1, help="steps in a turn")

@@ -3,11 +3,12 @@
 It has reidkit's network, losses and batch. It runs in eager float32 with the default memory layout and cuDNN
 autotuning, forms the non-local block's full affinity matrix, augments image by image with PIL in four DataLoader
 workers, and reads every loss back at every step. A method's further augmentations run in those workers too.
+
+The tuned baseline adds what a user would try first: autocast, channels-last and eight workers with pinned memory.
 """
 
 import multiprocessing
 from collections.abc import Iterator
-from dataclasses import replace
 
 import numpy as np
 import torch
@@ -18,9 +19,10 @@ from torchvision import transforms
 from reidkit.experiment import Experiment
 from reidkit.models import NonLocal
 from reidkit.models.expansion_net import PositionAttention
-from reidkit.training.model import Model, Piece
+from reidkit.training.model import Component, Model
 from reidkit.training.optimiser import rate_at
-from reidkit.training.sampling import draw_batches, image_pools
+from reidkit.training.sampling import Batch, draw_batches, image_pools
+from reidkit.workbench.hardware.device import choose_precision
 
 
 class FullNonLocal(nn.Module):
@@ -38,7 +40,7 @@ class FullNonLocal(nn.Module):
 class PerImage(Dataset):
     """Its keys are an image's row, its modality and its view."""
 
-    def __init__(self, pixels: np.ndarray, labels: np.ndarray, padding: int, further: list[Piece]) -> None:
+    def __init__(self, pixels: np.ndarray, labels: np.ndarray, padding: int, further: list[Component]) -> None:
         self.pixels, self.labels, self.further = pixels, labels, further
         self.transform = transforms.Compose(
             [
@@ -65,12 +67,14 @@ def keep_default_layout(_module: nn.Module, _inputs: object, maps: Tensor) -> No
         maps.register_hook(Tensor.contiguous)
 
 
-def baseline_model(experiment: Experiment, people: int) -> Model:
+def baseline_model(experiment: Experiment, people: int, tuned: bool) -> Model:
     model = Model(experiment, people, None)
     for parent in list(model.network.modules()):
         for name, child in list(parent.named_children()):
             if isinstance(child, NonLocal):
                 setattr(parent, name, FullNonLocal(child))
+    if tuned:
+        return model.to(memory_format=torch.channels_last)
     for layer in model.network.modules():
         if isinstance(layer, PositionAttention):  # which makes its output channels-last
             layer.expand.register_forward_pre_hook(lambda _layer, inputs: inputs[0].contiguous())
@@ -81,11 +85,11 @@ def baseline_model(experiment: Experiment, people: int) -> Model:
     return model
 
 
-def baseline_steps(experiment: Experiment, pixels: np.ndarray, device: torch.device) -> Iterator[list[float]]:
+def baseline_steps(experiment: Experiment, pixels: np.ndarray, device: torch.device, tuned: bool) -> Iterator:
     torch.backends.cudnn.benchmark = True
     recipe, train = experiment.recipe, experiment.data.train
     people, labels = np.unique(train.person, return_inverse=True)
-    model = baseline_model(experiment, len(people))
+    model = baseline_model(experiment, len(people), tuned)
     infrared, _, view = (column.tolist() for column in model.rows((model.views + 1) * model.slots))
     model.device, model.known_rows = device, {}
     model.to(device)
@@ -100,14 +104,26 @@ def baseline_steps(experiment: Experiment, pixels: np.ndarray, device: torch.dev
     keys = [list(zip(rows, infrared, view, strict=True)) for rows in batches]
     usual_start = multiprocessing.get_all_start_methods()[0]  # the platform's, not that of the process that runs this
     dataset = PerImage(pixels, labels, recipe.padding, list(model.augmenting.values()))
-    loader = DataLoader(dataset, batch_sampler=keys, num_workers=4, multiprocessing_context=usual_start)
+    loader = DataLoader(
+        dataset,
+        batch_sampler=keys,
+        num_workers=8 if tuned else 4,
+        pin_memory=tuned,
+        multiprocessing_context=usual_start,
+    )
+    precision = choose_precision("auto", device) if tuned else torch.float32
+    layout = torch.channels_last if tuned else torch.contiguous_format
+    scaler = torch.GradScaler(device.type, enabled=precision == torch.float16)
     for images, targets in loader:
-        features = model.network(*images.to(device).tensor_split([-model.slots]))
-        modality, slot, views = model.rows(len(features.embedding))
-        targets = targets.to(device).repeat(len(slot) // len(images))
-        features = replace(features, labels=targets, modality=modality, slot=slot, view=views, slots=model.slots)
+        images = images.to(device, non_blocking=tuned).contiguous(memory_format=layout)
+        targets = targets.to(device)
+        with torch.autocast(device.type, precision, enabled=precision != torch.float32):
+            features = model.network(*images.tensor_split([-model.slots]))
+        features = features.apply_when_read(Tensor.float)
+        features = model.labelled(features, Batch(images, targets, targets, targets, targets))
         terms = [factor * loss(features, progress=0.0) for loss, factor in model.objective.values()]
         optimiser.zero_grad()
-        (recipe.loss_scale * sum(terms)).backward()
-        optimiser.step()
+        scaler.scale(recipe.loss_scale * sum(terms)).backward()
+        scaler.step(optimiser)
+        scaler.update()
         yield [term.item() for term in terms]

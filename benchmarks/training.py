@@ -22,62 +22,76 @@ from reidkit.errors import reason
 from reidkit.experiment import Experiment
 from reidkit.training.loop import Trainer
 from reidkit.training.model import Model
+from reidkit.training.sampling import epoch_length
 from reidkit.workbench.data import outline
 from reidkit.workbench.hardware.device import PixelSource, choose_precision, default_device, release_gpu, training_on
 from reidkit.workbench.hardware.meter import Meter, seconds_each
 from reidkit.workbench.jobs.estimates import batch_size
 from reidkit.workbench.jobs.workers import follow_parent
-from reidkit.workbench.speed.acceleration import accelerated_step
+from reidkit.workbench.speed.acceleration import accelerated
 
 SYSU_IMAGES = 34_167
 IMAGES = 1024  # of noise. The time of a step does not depend on how many there are.
 FEWEST_TURNS = 5
+WITH_OWN_LOSS = "agw+item"  # AGW with a user's loss that reads a value at every step
+BASELINES = ("baseline", "tuned")
 SETTLING_STEPS = 10  # before each turn on a GPU: they refill its memory, and use up the batches that a loader has ready
 running: dict = {}  # in a side's own process
 
 
+def reads_a_value(features: rk.Features) -> torch.Tensor:
+    spread = features.embedding.std(0).mean()
+    return -spread / max(spread.item(), 1e-6)
+
+
 def workload(method: str, scale: str, steps: int) -> tuple[Experiment, np.ndarray]:
-    """The preset on SYSU-MM01's 395 people, with noise for images."""
+    """The preset on SYSU-MM01's 395 people, with noise for images. An epoch is as long as there, or `steps`."""
     sysu, rows = outline("sysu"), np.arange(IMAGES)
     train = replace(sysu.train[:IMAGES], person=rows // 2 % 395, infrared=rows % 2 == 1)
     data = replace(sysu, all_splits={1: (train, sysu.test)})
-    experiment = getattr(rk.presets, method)(data, scale).vary(steps_per_epoch=steps)
-    return experiment, np.random.default_rng(0).integers(
-        256, size=(IMAGES, *experiment.recipe.image_size, 3), dtype="u1"
-    )
+    if method == WITH_OWN_LOSS:
+        experiment = rk.presets.agw(data, scale).with_loss("own", reads_a_value, weight=0.01)
+    else:
+        experiment = rk.presets.named(method)(data, scale)
+    recipe = experiment.recipe
+    pixels = np.random.default_rng(0).integers(256, size=(IMAGES, *recipe.image_size, 3), dtype=np.uint8)
+    return experiment.vary(steps_per_epoch=max(steps, epoch_length(sysu.train.infrared, recipe))), pixels
 
 
 def reidkit_steps(experiment: Experiment, pixels: np.ndarray, device: torch.device, accelerate: str) -> Iterator:
     with training_on(device):
         precision = choose_precision(experiment.recipe.precision, device)
-        trainer = Trainer(experiment, PixelSource(pixels, device), device, precision)
+        build = partial(Trainer, experiment, PixelSource(pixels, device), device, precision)
         with warnings.catch_warnings():
             warnings.filterwarnings("error", "Training without")
-            step, _ = accelerated_step(trainer, accelerate, experiment)
+            trainer, step, running["speed-ups"] = accelerated(build, accelerate)
         yield from trainer.steps(step)
 
 
 def start(method: str, scale: str, side: str, precision: str, steps: int) -> dict:
-    """Takes two steps. `side` is "baseline" or an acceleration mode, of which only "none" can be counted."""
+    """Takes two steps. `side` is a baseline or an acceleration mode. Only eager operations can be counted."""
     (experiment, pixels), device, started = workload(method, scale, steps), default_device(), time.perf_counter()
-    make = baseline_steps if side == "baseline" else partial(reidkit_steps, accelerate=side)
-    run = running["steps"] = make(experiment.vary(precision=precision), pixels, device)
+    if side in BASELINES:
+        run = baseline_steps(experiment, pixels, device, tuned=side == "tuned")
+    else:
+        run = reidkit_steps(experiment.vary(precision=precision), pixels, device, side)
+    running["steps"] = run
     running["batch"] = batch_size(experiment.recipe)
-    running["other images"] = (side != "baseline") * (SYSU_IMAGES - IMAGES) * pixels[0].nbytes
+    running["other images"] = 0 if side in BASELINES else (SYSU_IMAGES - IMAGES) * pixels[0].nbytes
     next(run)
-    found = {"start-up s": time.perf_counter() - started}
-    if side in ("baseline", "none"):
+    found = {"start-up s": time.perf_counter() - started, "speed-ups": "+".join(running.get("speed-ups", []))}
+    if found["speed-ups"]:
+        next(run)
+    else:
         with Meter() as meter:
             next(run)
         found["operations"] = meter.operations
-    else:
-        next(run)
     release_gpu(device)
     return found
 
 
-def turn(steps: int) -> tuple[float, int]:
-    """Images a second, and the GPU's bytes in use, as if it held all of SYSU-MM01."""
+def turn(steps: int) -> tuple[float, int, int]:
+    """A step's seconds and images, and the GPU's bytes in use, as if it held all of SYSU-MM01."""
     step, device, reserved = partial(next, running["steps"]), default_device(), 0
     if device.type == "cuda":
         seconds_each(step, device, SETTLING_STEPS)
@@ -85,7 +99,7 @@ def turn(steps: int) -> tuple[float, int]:
     if device.type == "cuda":
         reserved = torch.cuda.memory_reserved() + running["other images"]
     release_gpu(device)
-    return running["batch"] / seconds, reserved
+    return seconds, running["batch"], reserved
 
 
 class Side:
@@ -95,6 +109,7 @@ class Side:
         self.process, self.peak_host, self.peak_gpu = psutil.Process(self.pool.submit(os.getpid).result()), 0, 0
         self.found: dict = {}
         self.speeds: list[float] = []
+        self.seconds: list[float] = []
 
     def do(self, work, *arguments):
         """The result, or None once this side has failed."""
@@ -115,13 +130,16 @@ class Side:
 
     def take_turn(self, steps: int) -> None:
         if result := self.do(turn, steps):
-            self.speeds.append(result[0])
-            self.peak_gpu = max(self.peak_gpu, result[1])
+            seconds, images, reserved = result
+            self.seconds.append(seconds)
+            self.speeds.append(images / seconds)
+            self.peak_gpu = max(self.peak_gpu, reserved)
 
     def row(self) -> dict:
         if "note" in self.found:
             return {"note": self.found["note"]}
-        return spread("images/s", self.speeds) | {"peak GB": (self.peak_gpu or self.peak_host) / 1e9} | self.found
+        costs = {"ms/step": median(self.seconds) * 1000, "peak GB": (self.peak_gpu or self.peak_host) / 1e9}
+        return spread("images/s", self.speeds) | costs | self.found
 
     def close(self) -> None:
         with suppress(psutil.Error):
@@ -150,7 +168,7 @@ def matrix_product_gflops(precision: str) -> float:
 
 
 def measure(method: str, scale: str, modes: list[str], turns: int, steps: int, precision: str) -> list[dict]:
-    """Each mode takes `turns` turns of `steps` steps with the baseline. A ratio is of two neighbouring turns."""
+    """Each mode, or "tuned", takes turns with the baseline. A ratio is of two neighbouring turns."""
     rows, length = [], 2 + len(modes) * turns * (steps + SETTLING_STEPS)
     with closing(Side()) as baseline:
         baseline.start(method, scale, "baseline", precision, length)

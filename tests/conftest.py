@@ -127,3 +127,21 @@ def trainer_of():
         return trainer_class(experiment)(experiment, pixels, device, precision)
 
     return build
+
+
+@pytest.fixture
+def imitated_graphs(monkeypatch):
+    """Without a GPU, a replay runs the captured function again, on the same input tensors and without seeding."""
+
+    def capture(work, _pool=None):
+        def replay():
+            with monkeypatch.context() as patch:
+                patch.setattr("reidkit.training.loop.seed_draws", lambda *_: None)
+                work()
+
+        work()
+        return replay
+
+    monkeypatch.setattr("reidkit.workbench.speed.cuda.capture", capture)
+    monkeypatch.setattr("reidkit.workbench.speed.cuda.new_pool", lambda: "a pool")
+    monkeypatch.setattr("reidkit.workbench.speed.cuda.on_two_streams", rk.models.StripeNet.own_stages)

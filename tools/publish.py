@@ -21,7 +21,7 @@ from pathlib import Path
 import nbformat
 from PIL import Image
 
-from reidkit.experiment.scale import SCALES
+from reidkit.scale import SCALES
 from reidkit.workbench import cli
 from reidkit.workbench.config import cache_folder, outputs_folder, project_folder
 from reidkit.workbench.notebook.book.pages import WIDGET, is_for_jupyter_only

@@ -11,8 +11,8 @@ from reidkit.errors import ReidkitError, unknown
 from reidkit.experiment import part, variant
 from reidkit.experiment.part import Insertion, Maker, Part, Term, Weight, checked_module
 from reidkit.experiment.recipe import FOLLOW_EPOCHS, Parent, Recipe, SearchSchedule, Testing, converted, moved
-from reidkit.experiment.scale import Scale
 from reidkit.experiment.variant import GENERAL, Description, plain
+from reidkit.scale import Scale
 
 RESERVED = ("step", "epoch", "rate", "spread", "separation", "accuracy", "network", "optimiser", "schedule")
 

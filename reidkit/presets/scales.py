@@ -7,7 +7,7 @@ from typing import Any
 from reidkit.errors import ReidkitError
 from reidkit.experiment import Experiment, Part, Recipe, Term
 from reidkit.experiment.data import Data, checked_data
-from reidkit.experiment.scale import checked_scale
+from reidkit.scale import checked_scale
 
 Scaled = Mapping[str, Any]  # for each scale below `paper`, the settings that differ
 

@@ -5,13 +5,13 @@ import torch
 from torch import Tensor, nn
 
 from reidkit.experiment import Recipe
-from reidkit.training.sampling import stream
+from reidkit.training.randomness import stream
 
 UNCHANGED = 4  # the channel choice that keeps an image; 0 to 2 pick a channel, and 3 is grey
 
 
 def erasing_boxes(shape: tuple[int, ...], size: tuple[int, int], random: np.random.Generator) -> np.ndarray:
-    """(*shape, 4): top, bottom, left, right. Half are empty; the rest cover 2 to 40% (Zhong et al., AAAI 2020)."""
+    """Draws boxes (*shape, 4): top, bottom, left, right. Half are empty, and the rest cover 2 to 40% of an image."""
     area = random.uniform(0.02, 0.4, (*shape, 8)) * size[0] * size[1]  # eight tries each, and the first fit is kept
     aspect = random.uniform(0.3, 1 / 0.3, (*shape, 8))
     tries = np.sqrt(np.stack([area * aspect, area / aspect], -1)).round().astype(np.int64)
@@ -23,13 +23,22 @@ def erasing_boxes(shape: tuple[int, ...], size: tuple[int, int], random: np.rand
 
 
 def draw_choices(infrared: np.ndarray, recipe: Recipe, name: str, epoch: int) -> np.ndarray:
-    """For images with modality `infrared` (...), an array (..., 8): shift down, shift right, flip, channel, box."""
+    """Draws each image's augmentation as 8 integers: shift down, shift right, flip, channel, and a box to erase.
+
+    Args:
+        infrared: True for each infrared image, in an array of any shape.
+        recipe: Gives the seed, the padding and the image size.
+        name: The purpose, which has its own random numbers. Training uses "weights".
+        epoch: Counted from 0.
+    """
     crop, colour, erase = (stream(recipe.seed, f"{name} {use}", epoch) for use in ("crop", "colour", "erase"))
     shape = infrared.shape
     shifts = crop.integers(-recipe.padding, recipe.padding + 1, (*shape, 2))
     flips = crop.integers(2, size=(*shape, 1))
-    channels = np.where(infrared | (colour.random(shape) < 0.5), UNCHANGED, colour.integers(UNCHANGED, size=shape))
-    return np.concatenate([shifts, flips, channels[..., None], erasing_boxes(shape, recipe.image_size, erase)], -1)
+    unchanged = infrared | (colour.random(shape) < 0.5)
+    channels = np.where(unchanged, UNCHANGED, colour.integers(UNCHANGED, size=shape))
+    boxes = erasing_boxes(shape, recipe.image_size, erase)
+    return np.concatenate([shifts, flips, channels[..., None], boxes], -1)
 
 
 class Normalise(nn.Module):
@@ -48,23 +57,33 @@ class Normalise(nn.Module):
 
 
 class Augment(nn.Module):
-    """Zero-pad, crop and flip in one gather; then channel augmentation (Ye et al., ICCV 2021) and erasing, if on."""
+    """Pads, crops, flips and normalises a batch. Call it with the choices from `draw_choices`.
+
+    Args:
+        recipe: May turn on channel augmentation (Ye et al., ICCV 2021) and random erasing (Zhong et al., AAAI 2020).
+    """
 
     mixes: Tensor
 
     def __init__(self, recipe: Recipe) -> None:
         super().__init__()
-        self.channel_augmentation, self.random_erasing = recipe.channel_augmentation, recipe.random_erasing
+        self.channel_augmentation = recipe.channel_augmentation
+        self.random_erasing = recipe.random_erasing
         self.normalise = Normalise()
         self.register_buffer("mixes", torch.cat([torch.eye(3), torch.tensor([[0.299, 0.587, 0.114], [0, 0, 0]])]))
 
     def forward(self, pixels: Tensor, choices: Tensor) -> Tensor:
-        """uint8 (N, H, W, 3) and choices (N, 8) to float32 (N, 3, H, W)."""
-        image, row, column = (torch.arange(size, device=pixels.device) for size in pixels.shape[:3])
-        image, row = image[:, None, None], row[:, None]
+        """Turns uint8 pixels (N, H, W, 3) and choices (N, 8) into float32 images (N, 3, H, W)."""
+        count, height, width, _ = pixels.shape
+        image = torch.arange(count, device=pixels.device)[:, None, None]
+        row = torch.arange(height, device=pixels.device)[:, None]
+        column = torch.arange(width, device=pixels.device)
         down, right, flip, channel, top, bottom, first, last = choices.T[:, :, None, None]
-        from_row, from_column = row + down, torch.where(flip == 1, column.flip(0), column) + right
-        near_row, near_column = from_row.clamp(0, len(row) - 1), from_column.clamp(0, len(column) - 1)
+        # Each pixel is read from a shifted, and perhaps mirrored, position. Positions outside the image give zero.
+        from_row = row + down
+        from_column = torch.where(flip == 1, column.flip(0), column) + right
+        near_row = from_row.clamp(0, height - 1)
+        near_column = from_column.clamp(0, width - 1)
         inside = (from_row == near_row) & (from_column == near_column)
         values = (pixels[image, near_row, near_column] * inside[..., None]).float()
         if self.channel_augmentation:

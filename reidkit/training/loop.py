@@ -1,7 +1,6 @@
 """The one training loop. It knows no method by name, and everything in it is part of a run's key."""
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,20 +10,30 @@ from torch import Tensor
 from reidkit.errors import ReidkitError
 from reidkit.experiment import Experiment
 from reidkit.features import Features
-from reidkit.losses.distances import pairwise_distances
 from reidkit.training.augmentation import Augment, draw_choices
-from reidkit.training.batched import BatchedChores
 from reidkit.training.model import Model
+from reidkit.training.network import keep_stems_in_float32
 from reidkit.training.optimiser import make_optimiser, parameters_of, rate_at, set_rates
-from reidkit.training.sampling import Pools, draw_batches, epoch_length, image_pools, seed_draws, stream
-from reidkit.training.winograd import fewer_products
+from reidkit.training.randomness import keep_random_state, seed_draws, stream
+from reidkit.training.sampling import Batch, Pools, draw_batches, epoch_length, image_pools
+from reidkit.training.statistics import batch_statistics
 
-Batch = tuple[Tensor, Tensor, Tensor]  # uint8 pixels (N, H, W, 3), labels (N,), augmentation choices (N, 8)
 Step = Callable[[Batch], Tensor]
 
 
 class Trainer:
-    """Trains one experiment. `pixels(rows)` gives training images on `device`. `frozen` weights are set and kept."""
+    """Trains one experiment. Start reading at `update`, which is the training step.
+
+    It has `.model`, `.optimisers`, `.steps()`, `.batches(epoch)` and `.features(batch)`.
+
+    Args:
+        experiment: What to train.
+        pixels: Takes rows of the training set (steps, N), and yields each step's uint8 images (N, H, W, 3).
+        device: Where to train. `pixels` must put the images there.
+        precision: The type in which the network computes. Weights and losses are always float32.
+        pretrained: The backbone's first weights, or None for random ones.
+        frozen: Weights of the network, by name, that take these values and are not trained.
+    """
 
     def __init__(
         self,
@@ -35,136 +44,155 @@ class Trainer:
         pretrained: Mapping[str, Tensor] | None = None,
         frozen: Mapping[str, Tensor] | None = None,
     ) -> None:
-        self.recipe, self.pixels, self.device, self.precision = experiment.recipe, pixels, device, precision
-        people, self.labels = np.unique(experiment.data.train.person, return_inverse=True)
-        self.infrared = experiment.data.train.infrared
-        self.pools = image_pools(self.labels, self.infrared, self.recipe)
-        self.steps_per_epoch = epoch_length(self.infrared, self.recipe)
+        self.experiment = experiment
+        self.recipe = experiment.recipe
+        self.pixels = pixels
+        self.device = device
+        self.precision = precision
+
+        images = experiment.data.train
+        people, self.labels = np.unique(images.person, return_inverse=True)
+        _, self.cameras = np.unique(images.camera, return_inverse=True)
+        self.pools = image_pools(self.labels, images.infrared, self.recipe)
+        self.steps_per_epoch = epoch_length(images.infrared, self.recipe)
+        self.augment = Augment(self.recipe).to(device)
+
         self.model = Model(experiment, len(people), pretrained).place(device)
-        self.network, self.augment = self.model.network, Augment(self.recipe).to(device)
+        self.network = self.model.network
         for name, value in (frozen or {}).items():
             self.network.get_parameter(name).requires_grad_(False).copy_(value)
-        self.optimisers, self.has_own_optimiser = self.make_optimisers(experiment), bool(experiment.optimiser)
-        self.scaler = torch.GradScaler(device.type, enabled=precision == torch.float16)
-        self.chores = BatchedChores(self.network if experiment.network.is_packaged else None)
+        if precision == torch.bfloat16:
+            keep_stems_in_float32(self.network)
+
+        self.optimisers = self.make_optimisers()
+        # Small gradients vanish in float16, so the scaler multiplies the loss first. Otherwise it does nothing.
+        self.scaler = torch.GradScaler(device.type, init_scale=256, enabled=precision == torch.float16)
         self.steps_done = 0
         self.begin(0)
 
-    def make_optimisers(self, experiment: Experiment) -> list[torch.optim.Optimizer]:
-        return [make_optimiser(self.model, experiment, self.device)]
+    def update(self, images: Tensor, batch: Batch, optimiser: torch.optim.Optimizer) -> Tensor:
+        """Takes one gradient step on `images`. Returns each loss before weighting, then `batch_statistics`."""
+        # Forward: the network's features, and the weighted sum of their losses.
+        features = self.forward(images, batch)
+        losses = self.losses(features)
+        total: Any = sum(self.weight(name) * value for name, value in losses.items())
+        total = self.recipe.loss_scale * total
+
+        # Backward: the gradient for the weights that this optimiser trains.
+        weights = parameters_of(optimiser)
+        optimiser.zero_grad()
+        self.scaler.scale(total).backward(inputs=weights)
+        if self.recipe.clip_norm:
+            self.scaler.unscale_(optimiser)
+            torch.nn.utils.clip_grad_norm_(weights, self.recipe.clip_norm)
+
+        # Update the weights.
+        self.scaler.step(optimiser)
+        self.scaler.update()
+        return torch.stack([*losses.values(), *batch_statistics(features)]).detach()
+
+    def step(self, batch: Batch) -> Tensor:
+        """Augments a batch, and trains on it."""
+        return self.update(self.augmented(batch), batch, self.optimisers[0])
 
     def steps(self, step: Step | None = None) -> Iterator[Tensor]:
-        """Takes every step that is left, and yields its log. `step` stands in for `self.step` with a replay of it."""
+        """Takes every step that is left, and yields its log. A `step` that is given replaces `self.step`."""
+        step = step or self.step
         for epoch in range(self.steps_done // self.steps_per_epoch, self.recipe.epochs):
             for batch in self.batches(epoch):
                 self.begin(self.steps_done)
-                log = (step or self.step)(batch)
+                with keep_random_state(self.device):
+                    log = step(batch)
                 self.steps_done += 1
                 yield log
 
+    def batches(self, epoch: int) -> Iterator[Batch]:
+        """Yields an epoch's batches, which depend only on the seed and the epoch's number."""
+        return self.draw(self.pools, "weights", epoch)
+
+    def draw(self, pools: Pools, purpose: str, epoch: int) -> Iterator[Batch]:
+        """Yields batches from `pools`. Each `purpose` has its own random numbers."""
+        random = stream(self.recipe.seed, f"{purpose} sampling", epoch)
+        rows = draw_batches(pools, self.recipe, self.steps_per_epoch, random)
+        choices = draw_choices(self.experiment.data.train.infrared[rows], self.recipe, purpose, epoch)
+        columns = (self.labels[rows], choices, self.cameras[rows], rows)
+        on_device = [torch.from_numpy(column).to(self.device) for column in columns]
+        return map(Batch, self.pixels(rows), *on_device)
+
+    def augmented(self, batch: Batch) -> Tensor:
+        """Returns the augmented images (N, 3, H, W): each view of the visible ones, then the infrared ones."""
+        images = self.augment(batch.pixels, batch.choices)
+        infrared, _, view = self.model.rows(len(images))
+        shape = tuple(images.shape)
+        for name, augmentation in self.model.augmenting.items():
+            self.reseed(name)
+            images = augmentation(images, batch.labels, infrared, view=view, **self.clock)
+            if not isinstance(images, Tensor) or images.shape != shape:
+                raise ReidkitError(f"The augmentation {name!r} must return images of shape {shape}.")
+        return images
+
+    def forward(self, images: Tensor, batch: Batch) -> Features:
+        """Runs the network, and returns its features in float32 with each row's identity and modality."""
+        visible = images[: -self.model.slots]
+        infrared = images[-self.model.slots :]
+        self.reseed("network")
+        mixed = self.precision != torch.float32
+        with torch.autocast(self.device.type, self.precision, enabled=mixed, cache_enabled=False):
+            features = self.network(visible, infrared)
+        return self.model.labelled(features.apply_when_read(lambda tensor: tensor.float()), batch)
+
+    def features(self, batch: Batch) -> Features:
+        """Returns what the losses would get for a batch, without taking a step."""
+        with keep_random_state(self.device):
+            return self.forward(self.augmented(batch), batch)
+
+    def losses(self, features: Features) -> dict[str, Tensor]:
+        """Returns each loss by name, before weighting."""
+        values = {}
+        for name, (loss, _) in self.model.objective.items():
+            self.reseed(name)
+            values[name] = scalar(name, loss(features, **self.clock))
+        return values
+
+    def weight(self, name: str) -> float:
+        """Returns a loss's weight at this step."""
+        _, weight = self.model.objective[name]
+        return weight.factor(self.clock) if callable(weight) else weight
+
+    def make_optimisers(self) -> list[torch.optim.Optimizer]:
+        """Builds the optimisers. The first trains the weights, and follows the learning-rate schedule."""
+        return [make_optimiser(self.model, self.experiment, self.device)]
+
     def begin(self, number: int) -> None:
-        """Sets the clock and the rates for the run's step `number`, counted from 0."""
-        self.number, self.clock = number, self.clock_at(number)
+        """Sets the training progress and the learning rates for the run's step `number`, counted from 0."""
+        self.number = number
+        self.clock = self.clock_at(number)
         set_rates(self.optimisers[0], lambda share: self.rate(self.clock, share))
 
     def clock_at(self, number: int) -> dict[str, float]:
-        epochs, length = self.recipe.epochs, self.steps_per_epoch
-        epoch, step = divmod(number, length)
-        progress = number / max(epochs * length, 1)
-        return {"progress": progress, "epoch": epoch, "epochs": epochs, "step": step, "steps_per_epoch": length}
+        """Returns the training progress at step `number`, under the names that components may ask for."""
+        epoch, step = divmod(number, self.steps_per_epoch)
+        return {
+            "progress": number / max(self.recipe.epochs * self.steps_per_epoch, 1),
+            "epoch": epoch,
+            "epochs": self.recipe.epochs,
+            "step": step,
+            "steps_per_epoch": self.steps_per_epoch,
+        }
 
     def rate(self, clock: Mapping[str, Any], share: float = 1.0) -> float:
+        """Returns the learning rate of weights that get the fraction `share` of the full rate."""
         if self.model.schedule is None:
             return rate_at(self.recipe, clock["epoch"]) * share
         return self.recipe.rate * share * self.model.schedule.factor(clock, share=share)
 
-    def batches(self, epoch: int) -> Iterator[Batch]:
-        return self.draw(self.pools, "weights", epoch)
-
-    def draw(self, pools: Pools, purpose: str, epoch: int) -> Iterator[Batch]:
-        random = stream(self.recipe.seed, f"{purpose} sampling", epoch)
-        rows = draw_batches(pools, self.recipe, self.steps_per_epoch, random)
-        choices: Any = draw_choices(self.infrared[rows], self.recipe, purpose, epoch)
-        labels, choices = (torch.from_numpy(array).to(self.device) for array in (self.labels[rows], choices))
-        return zip(self.pixels(rows), labels, choices, strict=True)
-
-    def step(self, batch: Batch) -> Tensor:
-        """One step, with fixed shapes and no wait for the device. Returns each loss, then spread and separation."""
-        return self.update(batch, self.optimisers[0])
-
-    def update(self, batch: Batch, optimiser: torch.optim.Optimizer) -> Tensor:
-        optimiser.zero_grad()
-        features = self.features(batch)
-        terms = self.losses(features)
-        first, *others = (times(self.weight(name), value) for name, value in terms.items())
-        total: Any = times(self.recipe.loss_scale, sum(others, first))
-        self.scaler.scale(total).backward(inputs=parameters_of(optimiser))
-        if self.recipe.clip_norm:
-            self.scaler.unscale_(optimiser)
-            torch.nn.utils.clip_grad_norm_(parameters_of(optimiser), self.recipe.clip_norm)
-        self.scaler.step(optimiser)
-        self.scaler.update()
-        return torch.stack([*terms.values(), *spread_and_separation(features)]).detach()
-
-    def features(self, batch: Batch) -> Features:
-        images, slots = self.augmented(batch), self.recipe.people_per_batch * self.recipe.images_per_person
-        self.reseed("network")
-        reduced = torch.autocast(self.device.type, self.precision, self.precision != torch.float32, cache_enabled=False)
-        with self.chores.done_for_a_pass(self.precision), fewer_products(*self.chores.convolutions), reduced:
-            features = self.network(images[:-slots], images[-slots:])
-        return self.labelled(features.apply_when_read(lambda tensor: tensor.float()), batch[1])
-
-    def augmented(self, batch: Batch) -> Tensor:
-        """float32 (N, 3, H, W): each view of the visible images, then the infrared ones."""
-        pixels, labels, choices = batch
-        images = self.augment(pixels, choices)
-        for name, augmentation in self.model.augmenting.items():
-            self.reseed(name)
-            infrared, _, view = self.model.rows(len(labels))
-            shape, images = images.shape, augmentation(images, labels, infrared, view=view, **self.clock)
-            if not isinstance(images, Tensor) or images.shape != shape:
-                raise ReidkitError(f"The augmentation {name!r} must return images of shape {tuple(shape)}.")
-        return images
-
-    def labelled(self, features: Features, labels: Tensor) -> Features:
-        copies, odd = divmod(len(features.embedding), len(labels))
-        if odd or not copies:
-            raise ReidkitError(f"A network must return a row for each of {len(labels)} images, once or several times.")
-        infrared, slot, view = self.model.rows(len(features.embedding))
-        labels = labels.repeat(copies) if copies > 1 else labels
-        return replace(features, labels=labels, modality=infrared, slot=slot, view=view, slots=self.model.slots)
-
-    def losses(self, features: Features) -> dict[str, Tensor]:
-        """Each loss, before weighting."""
-        terms = {}
-        for name, (loss, _) in self.model.objective.items():
-            self.reseed(name)
-            terms[name] = scalar(name, loss(features, **self.clock))
-        return terms
-
-    def weight(self, name: str) -> float:
-        weight = self.model.objective[name][1]
-        return weight.factor(self.clock) if callable(weight) else weight
-
     def reseed(self, name: str) -> None:
-        """Gives each piece its own random numbers at each step, so that a resumed run needs no random state."""
+        """Gives a component its own random numbers for this step, so that a checkpoint needs no random state."""
         seed_draws(self.recipe.seed, f"draws of {name}", self.number, self.device)
 
 
-def times(factor: float, value: Tensor) -> Tensor:
-    return value if factor == 1 else factor * value
-
-
 def scalar(name: str, value: Any) -> Tensor:
+    """Checks that the loss `name` returned one number, and returns it in float32."""
     if not isinstance(value, Tensor) or value.numel() != 1:
         raise ReidkitError(f"The loss {name!r} must return a tensor that holds one number. Found {value!r:.80}.")
     return value.reshape(()).float()
-
-
-@torch.no_grad()
-def spread_and_separation(features: Features) -> tuple[Tensor, Tensor]:
-    """The mean distance between different people's features, and its ratio to that within one person."""
-    distances = pairwise_distances(features.embedding if features.pooled is None else features.pooled)
-    same = features.need("labels")[:, None] == features.need("labels")
-    between = (distances * ~same).sum() / (~same).sum()
-    return between, between / ((distances * same).sum() / (same.sum() - len(same)))

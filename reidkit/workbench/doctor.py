@@ -6,9 +6,8 @@ import shutil
 import tempfile
 import time
 import warnings
-from dataclasses import replace
+from contextlib import suppress
 from functools import partial
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -28,33 +27,34 @@ from reidkit.workbench.config import cache_folder, outputs_folder
 from reidkit.workbench.files import lock, writing
 from reidkit.workbench.hardware.cards import gpu_fault, listed_cards
 from reidkit.workbench.hardware.device import (
+    PixelSource,
     choose_precision,
     default_device,
     hardware,
-    noise_images,
     release_gpu,
     training_on,
 )
 from reidkit.workbench.hardware.meter import seconds_each
 from reidkit.workbench.jobs.estimates import batch_size, estimate
 from reidkit.workbench.jobs.workers import follow_parent, gpu_environments
-from reidkit.workbench.speed.acceleration import accelerated_step
+from reidkit.workbench.speed.acceleration import accelerated
 
 Report = dict[str, Any]
 MOST_SECONDS = 240  # a mode that is still starting by then is given up
 NEEDED_GB = {"outputs": 1, "cache": 6}  # for a few paper-scale runs, and for SYSU-MM01's resized images
-TRIED_ON = "cminfonet"  # the smallest batch, so the most to gain, and it draws random numbers
-COMPARED_STEPS = 3
+TRIED_ON = "cminfonet"  # the smallest batch, so the most to gain
+TRIED_MODES = ("none", "graph", "compile+graph")
 
 
 def examine_folder(name: str, folder: Path) -> Report:
+    """Checks a folder's free space, and that files can be written and locked there."""
     nearest = next(place for place in (folder, *folder.parents) if os.access(place, os.F_OK))
     found: Report = {"folder": name, "path": str(folder), "free GB": round(shutil.disk_usage(nearest).free / 1e9, 1)}
     try:
         with writing(folder / "a file"), tempfile.TemporaryDirectory(dir=folder) as scratch:
             Path(scratch, "probe").write_bytes(bytes(2**20))
-            with (held := lock(Path(scratch, "lock"))).acquire(timeout=5):
-                found["locks"] = held.is_locked
+            with lock(Path(scratch, "lock")).acquire(timeout=5):
+                found["locks"] = True
     except ReidkitError as error:
         return found | {"locks": False, "problem": str(error)}
     if found["free GB"] < NEEDED_GB[name]:
@@ -66,13 +66,15 @@ def examine_folder(name: str, folder: Path) -> Report:
 
 
 def on_sysu(name: str, scale: str) -> Experiment:
-    return getattr(presets, name)(data.outline("sysu"), scale)
+    """Returns a preset for a set of SYSU-MM01's size that needs no files."""
+    return presets.named(name)(data.outline("sysu"), scale)
 
 
 def examine_preset(name: str, scale: str, device: torch.device) -> Report:
-    """A search counts towards the hours."""
+    """Measures a preset's step. Its search counts towards the hours."""
     experiment = on_sysu(name, scale)
-    recipe, stages = experiment.recipe, [stage for stage in (experiment, experiment.search_stage()) if stage]
+    recipe = experiment.recipe
+    stages = [stage for stage in (experiment, experiment.search_stage()) if stage]
     try:
         costs = [estimate(stage, device) for stage in stages]
     except Exception as error:
@@ -87,24 +89,26 @@ def examine_preset(name: str, scale: str, device: torch.device) -> Report:
     }
 
 
-def try_mode(mode: str, scale: str, precision: str = "auto") -> Report:
-    """The losses of the first steps, and then the speed."""
-    experiment, device, started = on_sysu(TRIED_ON, scale), default_device(), time.perf_counter()
-    recipe = experiment.recipe.changed({"steps_per_epoch": COMPARED_STEPS})
+def try_mode(mode: str, scale: str) -> Report:
+    """Times an acceleration mode. It raises if the mode fails, or disagrees with the plain step."""
+    experiment = on_sysu(TRIED_ON, scale)
+    device = default_device()
+    noise = np.random.default_rng(0).integers(256, size=(64, *experiment.recipe.image_size, 3), dtype=np.uint8)
+    pixels = PixelSource(noise, device)
+    build = partial(Trainer, experiment, lambda rows: pixels(rows % 64), device, choose_precision("auto", device))
+    started = time.perf_counter()
     with training_on(device), warnings.catch_warnings():
         warnings.filterwarnings("error", "Training without")
-        noise = partial(noise_images, recipe.image_size, device)
-        trainer = Trainer(replace(experiment, recipe=recipe), noise(), device, choose_precision(precision, device))
-        step, _ = accelerated_step(trainer, mode)
-        trainer.pixels = noise()  # from its start again, since preparing a mode draws from it
-        losses = torch.stack(list(islice(trainer.steps(step), COMPARED_STEPS)))[:, :-2].tolist()
+        trainer, step, _ = accelerated(build, mode)
+        next_step = partial(next, trainer.steps(step))
+        next_step()
         start_up = time.perf_counter() - started
-        seconds = seconds_each(partial(step, next(trainer.batches(0))), device, 50, enough_seconds=2)
-    return {"losses": losses, "images/s": round(batch_size(recipe) / seconds, 1), "start-up s": round(start_up)}
+        seconds = seconds_each(next_step, device, min(50, trainer.steps_per_epoch), enough_seconds=2)
+    return {"images/s": round(batch_size(experiment.recipe) / seconds, 1), "start-up s": round(start_up)}
 
 
 def in_own_process(seconds: float, *arguments: str) -> Report:
-    """A failed capture can spoil its process, and a compiler can take minutes."""
+    """Calls `try_mode` in a process that is stopped after `seconds`, since a compiler can take minutes."""
     (environment,) = gpu_environments(default_device().index)
     pool = loky.ProcessPoolExecutor(1, initializer=follow_parent, initargs=(os.getpid(),), env=environment)
     try:
@@ -117,48 +121,40 @@ def in_own_process(seconds: float, *arguments: str) -> Report:
         pool.shutdown(kill_workers=True)
 
 
-def agrees(losses: Any, plain: Any, exact: Any) -> bool:
-    """Within 2% of the plain step's losses, and thrice what its own rounding has moved them from float32's."""
-    rounding = np.abs(np.subtract(plain, exact)).max(0)
-    return bool((np.abs(np.subtract(losses, plain)) <= 0.02 * np.abs(plain) + 3 * rounding + 1e-3).all())
-
-
 def examine_modes(scale: str, deadline: float) -> list[Report]:
-    def tried(mode: str, precision: str = "auto") -> Report:
-        return {"mode": mode} | in_own_process(deadline - time.monotonic(), mode, scale, precision)
-
-    if "losses" not in (plain := tried("none")):
-        return [plain]
-    exact = tried("none", "float32").get("losses", plain["losses"])
-    modes = [plain, *map(tried, tqdm(("graph", "compile", "compile+graph"), "Modes", leave=False, disable=None))]
-    expected = plain["losses"]
-    for mode in modes:
-        if "losses" in mode:
-            mode["agrees"] = agrees(mode.pop("losses"), expected, exact)
-    return modes
+    """Times each acceleration mode, until the deadline."""
+    modes = tqdm(TRIED_MODES, "Modes", leave=False, disable=None)
+    return [{"mode": mode} | in_own_process(deadline - time.monotonic(), mode, scale) for mode in modes]
 
 
 def fastest(modes: list[Report]) -> str | None:
-    agreeing = [mode for mode in modes if mode.get("agrees")]
-    return max(agreeing, key=lambda mode: mode["images/s"])["mode"] if agreeing else None
+    """Returns the fastest of the modes that were timed, or None unless there were two to compare."""
+    timed = [mode for mode in modes if "images/s" in mode]
+    return max(timed, key=lambda mode: mode["images/s"])["mode"] if len(timed) > 1 else None
 
 
 def examine(scale: str = "paper") -> Report:
-    deadline, device = time.monotonic() + MOST_SECONDS, default_device()
+    """Returns the doctor's whole report, as JSON can hold it."""
+    deadline = time.monotonic() + MOST_SECONDS
+    device = default_device()
     folders = [examine_folder("outputs", outputs_folder()), examine_folder("cache", cache_folder())]
     steps = [examine_preset(name, scale, device) for name in tqdm(presets.__all__, "Steps", leave=False, disable=None)]
     release_gpu(device)
     modes = examine_modes(scale, deadline) if device.type == "cuda" else []
+    problems = [gpu_fault(), *(row.pop("problem", None) for row in (*folders, *steps))]
+    cards = []
+    with suppress(ReidkitError):  # a broken driver is among the problems
+        cards = listed_cards()
     return {
         "versions": {"reidkit": __version__, "python": platform.python_version(), "torch": str(torch.__version__)},
         "platform": platform.platform(),
         "cuda": torch.version.cuda,
         "architectures": torch.cuda.get_arch_list(),
-        "cards": [card._asdict() for card in listed_cards()],
+        "cards": [card._asdict() for card in cards],
         "device": device.type,
         "hardware": hardware(device),
         "precision": str(choose_precision("auto", device)).removeprefix("torch."),
-        "problems": [p for p in (gpu_fault(), *(row.pop("problem", None) for row in (*folders, *steps))) if p],
+        "problems": [problem for problem in problems if problem],
         "folders": folders,
         "presets": steps,
         "modes": modes,
@@ -167,17 +163,19 @@ def examine(scale: str = "paper") -> Report:
 
 
 def in_words(report: Report) -> str:
+    """Returns the report as text for a terminal."""
+
     def table(name: str) -> str:
         return pd.DataFrame(report[name], dtype=object).fillna("").to_string(index=False) + "\n"
 
     lines = [", ".join(f"{name} {number}" for name, number in report["versions"].items()) + f", {report['platform']}"]
     lines += ["{name}, driver {driver}".format(**card) for card in report["cards"]]
     lines += [f"Training uses: {report['hardware']}, in {report['precision']}.\n", table("folders")]
-    lines += ["Steps at paper size, with the hours for one run on SYSU-MM01:", table("presets")]
+    lines += ["Steps at paper size, with the hours for one run on SYSU-MM01, without compiling:", table("presets")]
     if report["device"] == "cpu":
         lines.append("No GPU is in use. The CPU's figures are scaled up from a small batch, and no mode was tried.")
     else:
         lines += [f"Acceleration, on {TRIED_ON}:", table("modes")]
     if report["fastest"]:
-        lines.append(f"The fastest mode that agrees with the plain step: --accelerate {report['fastest']}")
+        lines.append(f"The fastest of the modes that were timed: --accelerate {report['fastest']}")
     return "\n".join([*lines, *([f"Problem: {problem}" for problem in report["problems"]] or ["No problems found."])])

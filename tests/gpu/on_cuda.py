@@ -4,7 +4,9 @@ import gc
 import os
 import re
 import runpy
+import threading
 from contextlib import nullcontext
+from functools import partial
 from pathlib import Path
 
 import matplotlib.pyplot as plt
@@ -17,19 +19,19 @@ from torch.utils._python_dispatch import _disable_current_modes
 import reidkit as rk
 from reidkit.training.loop import Trainer
 from reidkit.workbench import doctor
-from reidkit.workbench.hardware.device import PixelSource, choose_precision, default_device
+from reidkit.workbench.hardware.device import PixelSource, choose_precision, default_device, training_on
 from reidkit.workbench.identity.behaviour import Behaviour
 from reidkit.workbench.jobs import estimates
 from reidkit.workbench.jobs.dispatch import Placement
 from reidkit.workbench.notebook.collecting import run_cell
 from reidkit.workbench.notebook.library import notebooks_in, packaged_notebooks
 from reidkit.workbench.scoring.embedding import embed_pixels
-from reidkit.workbench.speed import acceleration
-from reidkit.workbench.speed.acceleration import accelerated_step
+from reidkit.workbench.speed.acceleration import accelerated
 
 PRETEND = bool(os.environ.get("REIDKIT_TEST_CUDA"))
 CUDA = torch.device("cuda", 0)
-CLOSE = {"rtol": 0, "atol": 0} if PRETEND else {"rtol": 0.05, "atol": 0.02}  # cuDNN's sums come in any order
+EXACT = {"rtol": 0, "atol": 0}
+CLOSE = {"rtol": 1e-3, "atol": 1e-4} if PRETEND else {"rtol": 0.05, "atol": 0.02}
 CALLS = runpy.run_path(str(Path(__file__).with_name("test_stray_tensors.py")))
 NOTEBOOKS = notebooks_in(packaged_notebooks())
 TOUCHES_A_MODEL = re.compile(r"load_network|\.network\(|rk\.search\(|grad_cam|activation|\.costs?\(")
@@ -42,8 +44,9 @@ only_real = pytest.mark.skipif(PRETEND, reason="the pretend GPU has no graphs, T
 
 
 @pytest.fixture(autouse=True)
-def gpu():
+def gpu(request):
     if PRETEND:
+        request.getfixturevalue("imitated_graphs")
         from pretend_cuda import STAND_INS, pretend_cuda
 
         STAND_INS |= WIDENING_SOFTMAX
@@ -78,9 +81,12 @@ def interrupt(train_one, experiment):
         train_one(experiment)
 
 
-def logs_of(trainer, mode):
-    step, used = accelerated_step(trainer, mode)
-    return torch.stack(list(trainer.steps(step))).cpu(), used
+def trained(build, mode):
+    """The logs without their accuracy, the weights and the speed-ups of a whole run."""
+    with training_on(CUDA):
+        trainer, step, used = accelerated(build, mode)
+        logs = torch.stack(list(trainer.steps(step))).cpu()[:, :-1]
+    return logs, {name: value.cpu() for name, value in trainer.model.state_dict().items()}, used
 
 
 @pytest.mark.parametrize("precision", ["bfloat16", "float16"])
@@ -89,7 +95,7 @@ def test_a_preset_learns_without_waiting_for_the_device(method, precision, small
     if precision == "bfloat16" and not torch.cuda.is_bf16_supported(including_emulation=False):
         pytest.skip("this GPU has no bfloat16")
     trainer = trainer_of(small(method), getattr(torch, precision), CUDA)
-    trainer.scaler._init_scale = 16.0  # the scaler would find its level by skipping the first steps
+    trainer.scaler._init_scale = 16.0  # a run finds its scale in a trial
     before, (first, second) = [w.detach().cpu().clone() for w in trainer.network.parameters()], trainer.batches(0)
     trainer.step(first)
     waits = gpu and gpu.syncs.copy()
@@ -109,7 +115,7 @@ def test_a_run_resumes_and_is_scored(method, precision, small, train_one, output
     assert rk.evaluate(resumed, "all-single").mAP.between(1, 100).all()
     assert rk.report.plots.ranked_matches(resumed, queries=1, top=1, grad_cam=True).axes
     monkeypatch.setenv("REIDKIT_OUTPUTS", str(outputs / "unbroken"))
-    torch.testing.assert_close(resumed.weights(), train_one(experiment).weights(), **CLOSE)
+    torch.testing.assert_close(resumed.weights(), train_one(experiment).weights(), **EXACT)
 
 
 @pytest.mark.parametrize("method", rk.presets.__all__)
@@ -170,7 +176,7 @@ def test_cuda_agrees_with_the_loss_check(name):
 
 
 @only_pretend
-@pytest.mark.parametrize(("capability", "precision"), [((8, 0), "bfloat16"), ((7, 5), "float16"), ((6, 1), "float32")])
+@pytest.mark.parametrize(("capability", "precision"), [((8, 0), "float16"), ((7, 5), "float16"), ((6, 1), "float32")])
 def test_precision_follows_the_card(capability, precision, monkeypatch):
     monkeypatch.setattr(torch.cuda, "get_device_capability", lambda _: capability)
     assert choose_precision("auto", CUDA) == getattr(torch, precision)
@@ -181,83 +187,119 @@ def test_the_plan_and_the_doctor_measure_the_gpu(small, outputs):
     assert (plan["peak GB"] > 0).all() and plan.minutes.notna().all() and row["images/s"] > 0 < row["peak GB"]
 
 
-@pytest.fixture
-def replayable(monkeypatch):
-    """On the pretend GPU, a capture changes nothing, and a replay runs the same code without seeding it."""
-
-    def prepare(trainer):
-        def captured(work):
-            within = {name: vars(trainer)[name] for name in ("augmented", "reseed")}
-
-            def replay():
-                with monkeypatch.context() as patch:
-                    for name, value in within.items():
-                        patch.setattr(trainer, name, value)
-                    return work()
-
-            return replay
-
-        if PRETEND:
-            monkeypatch.setattr(acceleration, "captured", captured)
-            monkeypatch.setattr(acceleration, "trial_stream", nullcontext)
-        return trainer
-
-    return prepare
-
-
 @pytest.mark.parametrize("method", ["lpgat", "cminfonet"])
-def test_a_replay_sees_new_rates_batches_and_draws(method, small, trainer_of, replayable):
+def test_a_replay_sees_new_rates_batches_and_draws(method, small, trainer_of):
     def speckle(images, labels, modality):
         return images + torch.randn_like(images)
 
     experiment = small(method).with_augmentation("speckle", speckle)
     experiment = experiment.with_loss("noisy", noisy, 0.01) if method == "lpgat" else experiment
-    trainers = [trainer_of(experiment, device=CUDA) for _ in range(2)]
-    (plain, _), (replayed, used) = logs_of(trainers[0], "none"), logs_of(replayable(trainers[1]), "graph")
+    build = partial(trainer_of, experiment, device=CUDA)
+    *replayed, used = trained(build, "graph")
     assert used == ["graph"]
-    torch.testing.assert_close(replayed, plain, **CLOSE)
-    torch.testing.assert_close(*([w.detach().cpu() for w in t.network.parameters()] for t in trainers), **CLOSE)
+    torch.testing.assert_close(replayed, list(trained(build, "none")[:2]), **EXACT)
 
 
 @pytest.mark.filterwarnings("error:Training without")
-@pytest.mark.parametrize("precision", ["auto", "float16"])
-@pytest.mark.parametrize("method", [name for name in rk.presets.__all__ if name not in ("lpgat", "cminfonet")])
-def test_the_default_step_gives_the_plain_steps_losses(method, precision, small, trainer_of, replayable):
-    if PRETEND and precision != "auto":
-        pytest.skip("a pretend replay cannot tell the precisions apart")
-    experiment = small(method)
-    plain, default = (trainer_of(experiment, choose_precision(precision, CUDA), CUDA) for _ in range(2))
-    step, used = accelerated_step(replayable(default), "auto", experiment)
-    assert used == ([] if method == "pmt" else ["graph"])
-    torch.testing.assert_close(torch.stack(list(default.steps(step))).cpu(), logs_of(plain, "none")[0], **CLOSE)
-
-
-def test_own_code_and_searches_are_not_replayed_by_default(small, trainer_of, replayable):
-    for experiment in (small("lpgat").with_loss("noisy", noisy), small("cminfonet").search_stage()):
-        assert accelerated_step(replayable(trainer_of(experiment, device=CUDA)), "auto", experiment)[1] == []
+@pytest.mark.parametrize("method", [*rk.presets.__all__, "own loss", "search"])
+def test_the_default_step_gives_the_plain_steps_losses(method, small, trainer_of):
+    if method == "own loss":
+        experiment = small("dns").with_loss("waits", reads_a_value).with_loss("noisy", noisy, 0.01)
+    else:
+        experiment = small("cminfonet").search_stage() if method == "search" else small(method)
+    build = partial(
+        trainer_of, experiment.vary(epochs=1) if PRETEND else experiment, choose_precision("auto", CUDA), CUDA
+    )
+    logs, weights, used = trained(build, "auto")
+    assert used == (["block graphs"] if method in ("pmt", "own loss", "search") else ["graph"])
+    torch.testing.assert_close(logs, trained(build, "none")[0], **CLOSE)
+    if not PRETEND:
+        torch.testing.assert_close(weights, trained(build, "auto")[1], **EXACT)
 
 
 @only_real
+@pytest.mark.parametrize("own_loss", [False, True])
 @pytest.mark.parametrize("precision", ["float32", "float16"])
-def test_a_replayed_run_resumes_and_is_watched(precision, small, train_one, outputs, monkeypatch):
+def test_a_replayed_run_resumes_and_is_watched(precision, own_loss, small, train_one, outputs, monkeypatch):
     experiment = small("cminfonet").vary(precision=precision, epochs=3, log_gradients=True)
+    experiment = experiment.with_loss("waits", reads_a_value) if own_loss else experiment
     interrupt(train_one, experiment)
     resumed = train_one(experiment, monitor_every=1)
-    assert resumed.record["resumed_at"] == [1] and resumed.record["acceleration"] == ["graph"]
-    monkeypatch.setenv("REIDKIT_OUTPUTS", str(outputs / "plain"))
-    torch.testing.assert_close(resumed.weights(), train_one(experiment, accelerate="none").weights(), **CLOSE)
+    assert resumed.record["resumed_at"] == [1]
+    assert resumed.record["acceleration"] == ["block graphs" if own_loss else "graph"]
+    monkeypatch.setenv("REIDKIT_OUTPUTS", str(outputs / "unbroken"))
+    torch.testing.assert_close(resumed.weights(), train_one(experiment).weights(), **EXACT)
 
 
-def test_two_pieces_that_draw_are_not_replayed(small, trainer_of, replayable):
-    trainer = replayable(trainer_of(small("cminfonet").with_loss("noisy", noisy), device=CUDA))
+def test_two_components_that_draw_are_not_replayed_together(small, trainer_of):
+    build = partial(trainer_of, small("cminfonet").with_loss("noisy", noisy), device=CUDA)
     with pytest.warns(UserWarning, match="ib and noisy each draw"):
-        assert accelerated_step(trainer, "graph")[1] == []
+        assert accelerated(build, "graph")[2] == []
+
+
+def synchronises(features):
+    if features.embedding.is_cuda:
+        torch.cuda.synchronize()
+    return noisy(features)
 
 
 @only_real
-def test_a_loss_that_cannot_be_captured_still_trains(lpgat, train_one):
+@pytest.mark.parametrize("loss", [reads_a_value, synchronises])
+def test_a_failed_capture_costs_neither_this_run_nor_the_next(loss, small, train_one):
     with pytest.warns(UserWarning, match="without 'graph'"):
-        assert train_one(lpgat.with_loss("waits", reads_a_value), accelerate="graph").record["acceleration"] == []
+        assert train_one(small("lpgat").with_loss("waits", loss), accelerate="graph").record["acceleration"] == []
+    assert train_one(small("dns")).record["acceleration"] == ["graph"]
+    block = torch.empty(2**30, dtype=torch.uint8, device=CUDA)
+    del block
+    torch.cuda.empty_cache()
+    assert torch.cuda.memory_reserved() < 2**30
+
+
+@only_real
+def test_a_capture_leaves_other_threads_alone(small, train_one):
+    stop, sums = threading.Event(), []
+
+    def other_work():
+        with torch.cuda.stream(torch.cuda.Stream()):
+            while not stop.wait(0.002):
+                sums.append(torch.ones(8, device=CUDA).sum().item())
+
+    thread = threading.Thread(target=other_work)
+    thread.start()
+    try:
+        assert train_one(small("dns")).record["acceleration"] == ["graph"] and thread.is_alive()
+    finally:
+        stop.set()
+    assert set(sums) == {8}
+
+
+@only_real
+def test_runs_leave_no_memory_behind(small, train_one):
+    left = []
+    for seed in range(3):
+        train_one(small("lpgat").vary(seed=seed))
+        train_one(small("lpgat").vary(seed=seed).with_loss("waits", reads_a_value))
+        left.append(torch.cuda.memory_reserved())
+    assert left[-1] <= left[0] + 20e6
+
+
+@only_real
+def test_a_loss_with_a_nondeterministic_operation_trains(small, train_one):
+    def resized(features):
+        return torch.nn.functional.interpolate(features.maps["last"], scale_factor=2, mode="bicubic").cumsum(0).mean()
+
+    assert train_one(small("agw").with_loss("resized", resized, 0.01)).record["acceleration"] == ["block graphs"]
+
+
+@only_real
+def test_a_second_derivative_late_in_a_run_is_taken_by_the_plain_step(small, train_one):
+    def penalty(features, epoch):
+        (slope,) = torch.autograd.grad(features.logits.sum(), features.maps["O1"], create_graph=epoch > 0)
+        return slope.square().mean()
+
+    experiment = small("agw").vary(precision="float32").with_loss("penalty", penalty)
+    with pytest.warns(UserWarning, match="no second derivative"):
+        assert train_one(experiment).record["resumed_at"] == [1]
 
 
 def code_of(name):

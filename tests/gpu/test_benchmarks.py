@@ -3,6 +3,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 ROOT = Path(__file__).parents[2]
 
 
@@ -10,6 +12,7 @@ def python(*arguments):
     return subprocess.run([sys.executable, *arguments], cwd=ROOT, capture_output=True, text=True)
 
 
+@pytest.mark.slow
 def test_a_mode_that_is_unavailable_leaves_the_other_rows():
     done = python(
         "-m",
@@ -21,6 +24,7 @@ def test_a_mode_that_is_unavailable_leaves_the_other_rows():
     assert "operations" in done.stdout
 
 
+@pytest.mark.slow
 def test_the_gpu_report_goes_on_past_a_stage_that_fails_or_overruns(outputs):
     stages = {"-c __import__('time').sleep(600)": 0, "-c 1/0": 60, "-c print('measured')": 60}
     done = python("-c", f"from benchmarks import gpu; print(gpu.run_stages({stages}), sum(gpu.STAGES.values()) < 590)")

@@ -9,7 +9,7 @@ import pytest
 import torch
 
 import reidkit as rk
-from reidkit.workbench.hardware.cards import gpu_fault
+from reidkit.workbench.hardware.cards import gpu_fault, refuse_idle_gpu
 from reidkit.workbench.jobs.dispatch import Placement
 from reidkit.workbench.jobs.fit import TrainingOptions
 from reidkit.workbench.jobs.matching import jobs_of
@@ -27,13 +27,16 @@ def machine(monkeypatch):
         def nvidia_smi(command, **options):
             if command[0] != "nvidia-smi":
                 return run(command, **options)
-            if listing is None or command[1].count(",") > listing.count(","):
-                raise subprocess.CalledProcessError(2, command)
+            if listing is None:
+                raise subprocess.CalledProcessError(6, command, "No devices were found", "")
+            if command[1].count(",") > listing.count(","):
+                raise subprocess.CalledProcessError(2, command, listing, "")
             return SimpleNamespace(stdout=f"{listing}\n")
 
         run, has_cuda = subprocess.run, "cu" in version.partition("+")[2]
         monkeypatch.delenv("CUDA_VISIBLE_DEVICES")
         monkeypatch.setattr(subprocess, "run", nvidia_smi)
+        monkeypatch.setattr("shutil.which", lambda name: name)
         monkeypatch.setattr(torch, "__version__", type(torch.__version__)(version))
         monkeypatch.setattr(torch.version, "cuda", "13.0" if has_cuda else None)
         answers = {
@@ -113,6 +116,12 @@ def test_a_small_run_takes_the_cpu_and_says_why(setup, machine, lpgat, train_one
 def test_a_card_that_fits_or_no_card_is_no_fault(setup, machine):
     machine(**setup)
     assert gpu_fault() is None
+
+
+def test_a_broken_driver_is_quoted_and_refused(machine):
+    machine("Failed to initialize NVML: Driver/library version mismatch", version="2.14.1+cpu")
+    with pytest.raises(rk.ReidkitError, match=r"library version mismatch.*CUDA_VISIBLE_DEVICES=-1"):
+        refuse_idle_gpu()
 
 
 def test_a_hidden_card_is_no_fault(machine, monkeypatch):

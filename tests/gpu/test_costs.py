@@ -6,7 +6,6 @@ import pytest
 import torch
 
 import reidkit as rk
-from reidkit.training.batched import BatchedChores
 from reidkit.workbench import doctor
 from reidkit.workbench.cli import main
 from reidkit.workbench.hardware.meter import Meter
@@ -26,20 +25,6 @@ def test_the_meter_counts_work_and_the_bytes_held_at_once():
         for _ in range(3):
             kept.view(10, 100).mul(2).add_(1)
     assert (meter.operations, meter.peak_bytes, meter.bytes) == (7, 8000, 4000)
-
-
-@pytest.mark.parametrize("method", rk.presets.__all__)
-def test_batched_chores_save_operations_and_change_no_bit(method, smoke_sysu, trainer_of):
-    experiment = getattr(rk.presets, method)(smoke_sysu, "smoke").vary(images_per_person=2, epochs=1)
-    lean, usual = (trainer_of(experiment, torch.bfloat16) for _ in range(2))
-    usual.chores, counts = BatchedChores(), []
-    for trainer in (lean, usual):
-        with Meter() as meter:
-            list(trainer.steps())
-        counts.append(meter.operations)
-    torch.testing.assert_close(lean.model.state_dict(), usual.model.state_dict(), rtol=0, atol=0)
-    layers = len(lean.chores.convolutions)
-    assert counts[1] - counts[0] == 2 * 3 * max(layers - 1, 0) and (layers or method == "pmt")
 
 
 def test_estimates_follow_what_changes_the_cost_and_nothing_else(lpgat, cminfonet):
@@ -106,27 +91,16 @@ def test_the_doctor_names_a_folder_that_cannot_be_used(tmp_path, monkeypatch):
     assert "REIDKIT_CACHE" in doctor.examine_folder("cache", tmp_path)["problem"]
 
 
-def test_the_doctor_trusts_only_a_mode_that_agrees(monkeypatch):
-    results = {
-        ("none", "auto"): {"losses": [[6.0, 1.0]], "images/s": 100},
-        ("none", "float32"): {"losses": [[6.0, 1.1]], "images/s": 50},
-        ("graph", "auto"): {"losses": [[6.01, 1.2]], "images/s": 200},
-        ("compile", "auto"): {"note": "no compiler"},
-        ("compile+graph", "auto"): {"losses": [[6.5, 1.0]], "images/s": 900},
-    }
-    monkeypatch.setattr(doctor, "in_own_process", lambda _, mode, scale, precision: results[mode, precision])
-    modes = doctor.examine_modes("smoke", 0)
-    assert [mode.get("agrees") for mode in modes] == [True, True, None, False] and doctor.fastest(modes) == "graph"
-    assert not doctor.agrees([[float("nan")]], [[1.0]], [[1.0]])
+def test_the_doctor_advises_only_among_modes_that_it_compared(monkeypatch):
+    results = {"none": {"images/s": 100}, "graph": {"images/s": 200}, "compile+graph": {"note": "no compiler"}}
+    monkeypatch.setattr(doctor, "in_own_process", lambda _, mode, scale: results[mode])
+    assert doctor.fastest(doctor.examine_modes("smoke", 0)) == "graph"
+    results["graph"] = {"note": "not ready in the time left"}
+    assert doctor.fastest(doctor.examine_modes("smoke", 0)) is None
+    assert doctor.try_mode("none", "smoke")["images/s"] > 0
 
 
-def test_the_doctor_shows_every_mode_the_same_images(monkeypatch):
-    monkeypatch.setattr(doctor, "seconds_each", lambda *_, **__: 1)
-    monkeypatch.setattr(torch, "compile", lambda network, **_: network)
-    plain, other = (doctor.try_mode(mode, "smoke", "float32")["losses"] for mode in ("none", "compile"))
-    assert other == plain
-
-
+@pytest.mark.slow
 def test_a_mode_is_tried_in_a_process_of_its_own(monkeypatch):
     monkeypatch.setattr(doctor, "gpu_environments", lambda _: [{"CUDA_VISIBLE_DEVICES": "-1"}])
     assert "no CUDA device" in doctor.in_own_process(600, "graph", "smoke")["note"]

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+pytestmark = pytest.mark.slow
 UNFIT = 77
 # Exits with UNFIT unless CUDA's branches can run, and only then starts the tests.
 START = f"""

@@ -62,7 +62,7 @@ def results_of(experiment):
     with training_on(CPU), PortableMasks():
         size = experiment.recipe.image_size
         trainer = trainer_class(experiment)(experiment, noise_images(size, CPU), CPU, torch.float32)
-        logs = torch.stack(list(trainer.steps())).flatten().tolist()
+        logs = torch.stack(list(trainer.steps()))[:, :-1].flatten().tolist()  # accuracy jumps with rounding
         (features,) = embedding_witness(trainer.network, size).values()
     return [float(f"{value:.6g}") for value in (*logs, *features)]
 

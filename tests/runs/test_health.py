@@ -50,7 +50,7 @@ def test_collapse_is_flagged_and_scores_no_better_than_chance(agw, train_one):
     healthy, collapsed = train_one(agw), train_one(agw.without("identity").with_network(Constant))
     scores = rk.evaluate([healthy, collapsed], "all-single")
     assert scores.collapsed.tolist() == [False, True] and scores.R1[1] <= 100 / 6
-    assert list(healthy.history) == ["step", "epoch", "rate", "identity", "wrt", "spread", "separation"]
+    assert list(healthy.history) == ["step", "epoch", "rate", "identity", "wrt", "spread", "separation", "accuracy"]
 
 
 def test_running_out_of_memory_is_explained(lpgat, train_one, monkeypatch):

@@ -4,12 +4,14 @@ import errno
 import os
 import signal
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import torch
 
 import reidkit as rk
-from reidkit.workbench.jobs.fit import checkpoint_due
+from reidkit.workbench.jobs import fit
+from reidkit.workbench.runs import RunFolder
 
 # A loss with weights, a counter of its own and random draws, on top of CMInfoNet's critics and search.
 EXPERIMENT = """
@@ -45,6 +47,7 @@ die = lambda: os.kill(os.getpid(), signal.SIGKILL)
 """
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(os.name == "nt", reason="Windows has no SIGKILL")
 @pytest.mark.parametrize("moment", KILLS)
 def test_a_killed_run_resumes_to_the_weights_of_an_unbroken_one(
@@ -70,6 +73,7 @@ def test_a_killed_run_resumes_to_the_weights_of_an_unbroken_one(
     assert resumed.history.equals(unbroken.history)
 
 
+@pytest.mark.slow
 def test_two_processes_train_each_run_once(start_script, tmp_path):
     source = f"""
         from pathlib import Path
@@ -140,7 +144,85 @@ def test_a_checkpoint_runs_no_code(interrupted, lpgat, train_one, tmp_path):
     assert not (tmp_path / "touched").exists()
 
 
-def test_slow_storage_gets_checkpoints_only_as_often_as_costs_a_twentieth():
-    assert checkpoint_due(seconds_since_last=1, last_cost=0.2)
-    assert not checkpoint_due(seconds_since_last=199, last_cost=10)
-    assert checkpoint_due(seconds_since_last=200, last_cost=10)
+def test_large_checkpoints_take_a_twentieth_of_the_time_at_most(lpgat, train_one, monkeypatch):
+    now, saved_at, write = [0.0], [], RunFolder.write_checkpoint
+
+    def write_for_a_second(folder, checkpoint, steps):
+        now[0] += 1
+        saved_at.append(steps)
+        write(folder, checkpoint, steps)
+
+    monkeypatch.setattr(fit, "time", SimpleNamespace(monotonic=lambda: now[0]))
+    monkeypatch.setattr(fit, "SMALL_CHECKPOINT", 0)
+    monkeypatch.setattr(RunFolder, "write_checkpoint", write_for_a_second)
+    experiment = lpgat.vary(epochs=8, steps_per_epoch=1, images_per_person=1)
+    train_one(experiment, on_epoch=lambda _: now.__setitem__(0, now[0] + 7))
+    assert saved_at == [1, 4, 7]
+
+
+def stop_after_an_epoch(train_one, experiment):
+    def stop(epoch):
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        train_one(experiment, on_epoch=stop)
+
+
+def test_a_run_resumes_in_the_precision_that_it_began_in(agw, train_one, monkeypatch):
+    experiment = agw.vary(images_per_person=1)
+    monkeypatch.setattr(fit, "choose_precision", lambda *_: torch.bfloat16)
+    stop_after_an_epoch(train_one, experiment)
+    monkeypatch.setattr(fit, "choose_precision", lambda *_: torch.float16)
+    record = train_one(experiment).record
+    assert (record["resumed_at"], record["precision"]) == ([1], "bfloat16")
+
+
+class Lookahead(torch.optim.SGD):
+    """Keeps a count in an attribute, and a mask that `load_state_dict` would turn into floats."""
+
+    def __init__(self, params, lr):
+        super().__init__(params, lr=lr, momentum=0.9)
+        self.count = 0
+
+    @torch.no_grad()
+    def step(self):
+        super().step()
+        self.count += 1
+        for weight in (w for group in self.param_groups for w in group["params"] if w.grad is not None):
+            slow = self.state[weight].setdefault("slow", weight.clone())
+            chosen = self.state[weight].setdefault("chosen", weight > 0)
+            if self.count % 3 == 0:
+                weight.copy_(torch.where(chosen, slow.lerp_(weight, 0.5), weight))
+
+
+class Wrapper(torch.optim.Optimizer):
+    def __init__(self, params, lr):
+        super().__init__(params, {"lr": lr})
+        self.inner = torch.optim.AdamW(self.param_groups, lr=lr)
+        self.param_groups = self.inner.param_groups
+
+    def step(self):
+        self.inner.step()
+
+
+class Opaque(torch.optim.SGD):
+    def step(self):
+        self.last = SimpleNamespace(count=getattr(self, "last", SimpleNamespace(count=0)).count + 1)
+        super().step()
+
+
+@pytest.mark.parametrize("optimiser", [Lookahead, Wrapper])
+def test_an_optimiser_with_state_of_its_own_resumes_and_is_watched_exactly(
+    optimiser, agw, train_one, outputs, monkeypatch
+):
+    experiment = agw.with_optimiser(optimiser).vary(epochs=3, decay_epochs=[2], images_per_person=1)
+    stop_after_an_epoch(train_one, experiment)
+    resumed = train_one(experiment, monitor_every=2)
+    monkeypatch.setenv("REIDKIT_OUTPUTS", str(outputs / "unbroken"))
+    assert resumed.record["resumed_at"] == [1]
+    torch.testing.assert_close(resumed.weights(), train_one(experiment).weights(), rtol=0, atol=0)
+
+
+def test_an_optimiser_whose_state_no_checkpoint_holds_is_refused(agw, train_one):
+    with pytest.raises(rk.ReidkitError, match=r"optimiser\.last changes in training"):
+        train_one(agw.with_optimiser(Opaque).vary(images_per_person=1))

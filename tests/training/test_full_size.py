@@ -8,6 +8,7 @@ from reidkit.workbench.hardware.device import choose_precision, default_device, 
 from reidkit.workbench.pretrained import pretrained_weights
 
 
+@pytest.mark.slow
 @pytest.mark.xdist_group("memory")
 @pytest.mark.parametrize(
     ("method", "batch", "width"), [("lpgat", 64, 3072), ("cminfonet", 32, 2048), ("agw", 64, 2048)]

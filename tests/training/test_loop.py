@@ -1,11 +1,15 @@
+import random
 from copy import deepcopy
+from dataclasses import replace
 
+import numpy as np
 import pytest
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 import reidkit as rk
 from reidkit.training.optimiser import parameters_of, rate_at, set_rates
+from reidkit.training.statistics import batch_statistics
 
 METHODS = ["lpgat", "cminfonet", "agw"]
 
@@ -77,9 +81,7 @@ def test_reduced_precision_agrees_with_float32(method, precision, request, train
     experiment = request.getfixturevalue(method).vary(images_per_person=2)
     logs, gradients = [], []
     for trainer in (trainer_of(experiment), trainer_of(experiment, precision)):
-        trainer.scaler.set_growth_interval(10**6)
-        trainer.scaler._init_scale = 256.0  # the scaler would find this by skipping its first steps
-        logs.append(trainer.step(next(trainer.batches(0))))
+        logs.append(trainer.step(next(trainer.batches(0)))[:-1])
         gradients.append(torch.cat([w.grad.flatten() for w in trainer.network.parameters() if w.grad is not None]))
     torch.testing.assert_close(*logs, rtol=0.03, atol=0.01)
     assert torch.cosine_similarity(*gradients, dim=0) > 0.85
@@ -131,7 +133,7 @@ def test_a_gate_step_changes_only_gates_and_a_weight_step_only_weights(cminfonet
     trainer = trainer_of(cminfonet.search_stage())
     for batch, optimiser, of_gates in zip(next(trainer.batches(0)), trainer.optimisers, (False, True), strict=True):
         before = deepcopy(dict(trainer.model.named_parameters()))
-        trainer.update(batch, optimiser)
+        trainer.update(trainer.augmented(batch), batch, optimiser)
         moved = {name for name, weight in trainer.model.named_parameters() if not torch.equal(weight, before[name])}
         assert moved and all((".gates." in name) == of_gates for name in moved)
 
@@ -192,3 +194,50 @@ def test_maps_that_no_loss_reads_are_not_copied(agw, trainer_of):
     features = trainer.features(next(trainer.batches(0)))
     trainer.losses(features)
     assert not features.maps.read and features.maps["last"].dtype == torch.float32
+
+
+@pytest.mark.parametrize("method", ["lpgat", "cminfonet", "deen"])
+def test_the_log_has_the_training_accuracy(method, smoke_sysu, trainer_of):
+    trainer = trainer_of(rk.presets.named(method)(smoke_sysu, "smoke").vary(images_per_person=2))
+    batch = next(trainer.batches(0))
+    features = trainer.features(batch)
+    heads = features.logits.reshape(len(features.labels), -1, features.logits.shape[-1])
+    right = [sum(row).argmax() == label for row, label in zip(heads, features.labels, strict=True)]
+    assert trainer.step(batch)[-1] == pytest.approx(sum(right) / len(right))
+    certain = torch.nn.functional.one_hot(features.labels, heads.shape[-1]).float()
+    certain[0] = -certain[0]
+    assert batch_statistics(replace(features, logits=certain))[2] == pytest.approx(1 - 1 / len(right))
+    assert batch_statistics(replace(features, logits=None))[2].isnan()
+
+
+@pytest.mark.parametrize("method", ["caj", "deen"])
+def test_each_row_has_its_images_camera_and_index(method, smoke_sysu, trainer_of):
+    trainer = trainer_of(rk.presets.named(method)(smoke_sysu, "smoke"))
+    features = trainer.features(next(trainer.batches(0)))
+    images = smoke_sysu.train[features.index.numpy()]
+    assert images.infrared.tolist() == features.modality.tolist()
+    assert images.person.tolist() == smoke_sysu.train.people[features.labels].tolist()
+    assert images.camera.tolist() == np.unique(smoke_sysu.train.camera)[features.camera].tolist()
+
+
+def test_building_and_training_leave_the_global_generators_alone(cminfonet, trainer_of):
+    def states():
+        return torch.get_rng_state().tolist(), random.getstate(), str(np.random.get_state())
+
+    before = states()
+    rk.training.Model(cminfonet, 10)
+    trainer = trainer_of(cminfonet)
+    trainer.features(next(trainer.batches(0)))
+    next(trainer.steps())
+    assert states() == before
+
+
+@pytest.mark.parametrize("method", rk.presets.__all__)
+def test_in_bfloat16_the_images_are_read_in_float32(method, smoke_sysu, trainer_of):
+    trainer, types = trainer_of(rk.presets.named(method)(smoke_sysu, "smoke"), torch.bfloat16), {}
+    for layer in trainer.network.modules():
+        if isinstance(layer, torch.nn.Conv2d | torch.nn.Linear):
+            layer.register_forward_hook(lambda layer, _, output: types.update({layer: output.dtype}))
+    trainer.features(next(trainer.batches(0)))
+    assert {kind for layer, kind in types.items() if getattr(layer, "in_channels", 0) == 3} == {torch.float32}
+    assert torch.bfloat16 in types.values()

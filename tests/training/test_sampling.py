@@ -6,7 +6,8 @@ from hypothesis import strategies as st
 import reidkit as rk
 from reidkit.presets.agw import AGW_RECIPE
 from reidkit.presets.gate_search import split_for_search
-from reidkit.training.sampling import draw_batches, epoch_length, image_pools, stream
+from reidkit.training.randomness import stream
+from reidkit.training.sampling import draw_batches, epoch_length, image_pools
 
 RECIPE = AGW_RECIPE.changed({"people_per_batch": 4})
 

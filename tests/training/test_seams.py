@@ -6,6 +6,7 @@ from copy import deepcopy
 import pytest
 import torch
 from torch import nn
+from torchvision.ops import Permute
 
 import reidkit as rk
 from reidkit.training.optimiser import parameters_of
@@ -53,7 +54,8 @@ def test_augmentations_run_in_order_on_the_normalised_batch(agw, trainer_of):
     mine = twice.with_augmentation("add", by_modality).with_augmentation("halve", lambda x, *_: x / 2).vary(by=2)
     plain, trainer = trainer_of(twice), trainer_of(mine)
     trainer.begin(2)
-    pixels, labels, choices = batch = next(trainer.batches(1))
+    batch = next(trainer.batches(1))
+    pixels, labels, choices = batch.pixels, batch.labels, batch.choices
     assert torch.equal(pixels[:2], pixels[2:4]) and not torch.equal(choices[:2], choices[2:4])
     added = torch.tensor([0, 0, 10, 10, 1, 1]) + 100 + 1000 * labels
     torch.testing.assert_close(trainer.augmented(batch), plain.augmented(batch) / 2 + added.view(-1, 1, 1, 1))
@@ -75,6 +77,50 @@ def test_a_network_may_return_more_rows_than_images(agw, trainer_of):
     features = trainer.features(batch := next(trainer.batches(0)))
     assert features.labels.tolist() == 2 * batch[1].tolist() and features.view.tolist() == [0] * 4 + [1] * 4
     assert features.modality.tolist() == [False, False, True, True] * 2
+
+
+class Ordered(nn.Module):
+    def __init__(self, order: str):
+        super().__init__()
+        self.order = order
+        self.embed = nn.Sequential(nn.Linear(3, 8), nn.BatchNorm1d(8), nn.Dropout(0.1))
+
+    def forward(self, visible, infrared):
+        rows = {"V": visible, "I": infrared, "v": visible.flip(1), "i": infrared.flip(1)}
+        images = torch.cat([rows[letter] for letter in (self.order.strip("2") if self.training else "VI")])
+        if self.training and "2" in self.order:
+            images = images.repeat_interleave(2, 0)
+        return rk.Features(self.embed(images.mean((2, 3))))
+
+
+@pytest.mark.parametrize("views", [1, 2])
+def test_rows_in_another_order_are_refused(views, agw, trainer_of):
+    mine = agw.without("identity").vary(visible_views=views)
+    for order in ("VI", "VIvi", "VIviVI"):
+        assert next(trainer_of(mine.with_network(Ordered, order=order)).steps())[0].isfinite()
+    for order in ("IV", "VvIi", "VIiv", "VI2"):
+        with pytest.raises(rk.ReidkitError, match="V, I, V′, I′"):
+            trainer_of(mine.with_network(Ordered, order=order))
+
+
+class ChannelsAtTheEnd(nn.Module):
+    def __init__(self, patch: int):
+        super().__init__()
+        self.stage = nn.Sequential(nn.Conv2d(3, 16, patch, patch), Permute([0, 2, 3, 1]))
+
+    def forward(self, visible, infrared):
+        return rk.Features(self.stage(torch.cat([visible, infrared])).mean((1, 2)))
+
+
+@pytest.mark.parametrize("patch", [4, 7, 16, 32])
+def test_a_maps_height_is_not_passed_as_its_channels(patch, agw, trainer_of):
+    mine = agw.without("identity").with_network(ChannelsAtTheEnd, patch=patch)
+    with pytest.raises(rk.ReidkitError, match=r"\(N, H, W, C\)"):
+        trainer_of(mine.with_module("gain", Gain, after="stage"))
+    assert (
+        trainer_of(mine.with_module("gain", Gain, after="stage.0")).network.stage[0].then_gain.module.gain.numel() == 16
+    )
+    assert next(trainer_of(mine.with_module("norm", nn.LayerNorm, after="stage", normalized_shape=16)).steps())[0] > 0
 
 
 def test_steps_equal_adamw_with_a_schedule_a_timed_weight_and_clipping_written_out(agw, trainer_of):
@@ -112,8 +158,8 @@ def test_steps_equal_adamw_with_a_schedule_a_timed_weight_and_clipping_written_o
     [
         (lambda e: e.with_module("m", Gain, after="stage5"), "Did you mean 'stage4'"),
         (lambda e: e.with_module("m", nn.MaxPool2d, after="stage4", kernel_size=2), "of its input's shape"),
-        (lambda e: e.with_module("wrt", Gain, after="stage4"), "Name the piece"),
-        (lambda e: e.with_loss("consensus", rk.losses.identity), "Name the piece"),
+        (lambda e: e.with_module("wrt", Gain, after="stage4"), "Name the component"),
+        (lambda e: e.with_loss("consensus", rk.losses.identity), "Name the component"),
         (lambda e: e.with_augmentation("a", lambda images: images), r"must take \(images, labels, modality\)"),
         (lambda e: e.with_augmentation("a", lambda images, *_: images[1:]), "must return images of shape"),
         (lambda e: e.with_optimiser(torch.optim.Adam, lr=1), r"vary\(rate="),

@@ -9,8 +9,8 @@ from torch.nn import functional as F
 from torch.utils.flop_counter import FlopCounterMode
 
 from reidkit.training import fewer_products
-from reidkit.training.batched import BatchedChores
-from reidkit.training.winograd import convolve
+from reidkit.workbench.speed.acceleration import faster_step
+from reidkit.workbench.speed.winograd import convolve
 
 
 def noise(*shape, dtype=torch.float32):
@@ -75,10 +75,9 @@ def test_it_holds_only_in_float32_and_within_the_block():
 def test_a_demo_step_has_the_same_losses_for_fewer_products(lpgat, trainer_of):
     experiment = lpgat.vary(backbone="resnet18", people_per_batch=2, images_per_person=2)
     fast, usual, logs, flops = trainer_of(experiment), trainer_of(experiment), [], []
-    usual.chores = BatchedChores()
-    for trainer in (fast, usual):
+    for step in (faster_step(fast, []), usual.step):
         with FlopCounterMode(display=False) as counter:
-            logs.append(trainer.step(next(trainer.batches(0))))
+            logs.append(step(next(usual.batches(0))))
         flops.append(counter.get_total_flops())
     torch.testing.assert_close(*logs, rtol=1e-4, atol=1e-4)
     assert flops[0] < 0.7 * flops[1]

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from reidkit.errors import ReidkitError, unknown
-from reidkit.experiment.scale import checked_scale
+from reidkit.scale import checked_scale
 from reidkit.workbench import synthetic
 from reidkit.workbench.config import config_file, configured_path, read_config
 from reidkit.workbench.data import ward

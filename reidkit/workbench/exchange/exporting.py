@@ -16,7 +16,7 @@ from torch.export import ExportedProgram
 from torch.fx.experimental.symbolic_shapes import free_symbols
 
 from reidkit.errors import ReidkitError, reason
-from reidkit.training.sampling import stream
+from reidkit.training.randomness import stream
 from reidkit.workbench.exchange.model_card import model_card
 from reidkit.workbench.files import atomic, write_text
 from reidkit.workbench.hardware.device import clean_state

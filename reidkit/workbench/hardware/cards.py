@@ -1,6 +1,7 @@
-"""Whether torch can use this machine's NVIDIA GPU, and if not, the line that mends it."""
+"""Whether torch can use this machine's NVIDIA GPU, and if not, the command that fixes it."""
 
 import os
+import shutil
 import subprocess
 from contextlib import suppress
 from typing import NamedTuple
@@ -10,6 +11,7 @@ import torch
 from reidkit.errors import ReidkitError
 
 NEEDED_DRIVER = {"cu126": 525, "cu130": 580}
+NO_DEVICES = 6  # the exit status of nvidia-smi where the driver works and has no card, as on a login node
 
 
 class Card(NamedTuple):
@@ -19,26 +21,39 @@ class Card(NamedTuple):
 
 
 def listed_cards() -> list[Card]:
-    """What the driver reports, whatever the build of torch. None if CUDA_VISIBLE_DEVICES hides them all."""
-    if os.environ.get("CUDA_VISIBLE_DEVICES") not in ("", "-1"):
-        for fields in ("name,driver_version,compute_cap", "name,driver_version"):
-            with suppress(OSError, subprocess.SubprocessError):
-                command = ["nvidia-smi", f"--query-gpu={fields}", "--format=csv,noheader"]
-                listing = subprocess.run(command, capture_output=True, text=True, check=True, timeout=20).stdout
-                return [Card(*line.rsplit(", ", fields.count(","))) for line in listing.splitlines() if ", " in line]
-    return []
+    """Returns the cards that the driver reports, whatever the build of torch. Raises if the driver is broken."""
+    if os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1") or not shutil.which("nvidia-smi"):
+        return []
+    for fields in ("name,driver_version,compute_cap", "name,driver_version"):  # old drivers refuse the first
+        command = ["nvidia-smi", f"--query-gpu={fields}", "--format=csv,noheader"]
+        try:
+            listing = subprocess.run(command, capture_output=True, text=True, check=True, timeout=20).stdout
+            return [Card(*line.rsplit(", ", fields.count(","))) for line in listing.splitlines() if ", " in line]
+        except subprocess.CalledProcessError as error:
+            if error.returncode == NO_DEVICES:
+                return []
+            said = f"{error.stdout} {error.stderr}"
+        except (OSError, subprocess.TimeoutExpired) as error:
+            said = str(error)
+    raise ReidkitError(
+        f"the NVIDIA driver does not work. nvidia-smi says: {' '.join(said.split()):.200} "
+        "Restart the machine if the driver was just upgraded, or install the driver again."
+    )
 
 
 def install_line(build: str) -> str:
+    """Returns the command that installs a build of torch."""
     return f"`pip install --force-reinstall torch torchvision --index-url https://download.pytorch.org/whl/{build}`"
 
 
 def missing_kernels(index: int) -> str | None:
-    """Why this build cannot run on a card that it sees. Code for one capability also runs on its later minor ones."""
-    if torch.version.hip or not (built := torch.cuda.get_arch_list()):
+    """Says why this build cannot run on a card that it sees, or returns None if it can."""
+    built = torch.cuda.get_arch_list()
+    if torch.version.hip or not built:
         return None
     major, minor = torch.cuda.get_device_capability(index)
-    for kind, _, number in (name.rstrip("af").partition("_") for name in built):
+    for name in built:  # code for one capability also runs on its later minor ones
+        kind, _, number = name.rstrip("af").partition("_")
         if int(number) <= 10 * major + minor and (kind == "compute" or int(number) // 10 == major):
             return None
     build = "cu126" if major < 10 else "cu130"
@@ -49,13 +64,18 @@ def missing_kernels(index: int) -> str | None:
 
 
 def gpu_fault(index: int | None = None) -> str | None:
-    """Why a card that is here cannot be used, and what to do. None if it can, or if there is no card."""
+    """Says why a card that is here cannot be used, and what to do. Returns None if it can, or if there is no card."""
     if torch.cuda.is_available():
         return missing_kernels(torch.cuda.current_device() if index is None else index)
-    if not (cards := listed_cards()) and not torch.cuda.device_count():
+    try:
+        cards = listed_cards()
+    except ReidkitError as error:
+        return str(error)
+    if not cards and not torch.cuda.device_count():
         return None
     card = cards[0] if cards else Card("GPU", "unknown")
-    driver, capability = (leading_number(text) for text in (card.driver, card.capability))
+    driver = leading_number(card.driver)
+    capability = leading_number(card.capability)
     modern = capability >= 10 or (capability >= 7.5 and driver >= NEEDED_DRIVER["cu130"])
     build = "cu130" if modern else "cu126"
     cause = f"is built for CUDA {torch.version.cuda}" if torch.version.cuda else "is built without CUDA"
@@ -67,14 +87,16 @@ def gpu_fault(index: int | None = None) -> str | None:
 
 
 def leading_number(version: str) -> float:
-    """580.65 for "580.65.06", and 0 for "[N/A]"."""
+    """Returns 580.65 for "580.65.06", and 0 for "[N/A]"."""
     with suppress(ValueError):
         return float(".".join(version.split(".")[:2]))
     return 0
 
 
 def require_gpu(index: int | None = None) -> None:
-    if fault := gpu_fault(index):
+    """Raises unless torch can use the GPU `index`, or the current one."""
+    fault = gpu_fault(index)
+    if fault:
         raise ReidkitError(f"A GPU was asked for, but {fault}")
     if not torch.cuda.is_available():
         raise ReidkitError(
@@ -84,6 +106,7 @@ def require_gpu(index: int | None = None) -> None:
 
 
 def refuse_idle_gpu() -> None:
-    """For work that takes a CPU weeks."""
-    if fault := gpu_fault():
-        raise ReidkitError(f"{fault} To train at paper scale on the CPU instead, set CUDA_VISIBLE_DEVICES=-1.")
+    """Raises if there is a GPU that torch cannot use. It guards work that would take a CPU days."""
+    fault = gpu_fault()
+    if fault:
+        raise ReidkitError(f"This scale needs a GPU, but {fault} To train on the CPU, set CUDA_VISIBLE_DEVICES=-1.")

@@ -3,7 +3,7 @@
 import ctypes
 import gc
 import platform
-import random
+import re
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -15,15 +15,17 @@ import torch
 from torch import Tensor
 
 from reidkit.errors import ReidkitError
+from reidkit.training.randomness import keep_random_state
 from reidkit.workbench.hardware.cards import missing_kernels
 
 RESIDENT_SHARE = 0.4  # of free GPU memory. SYSU-MM01's 4.3 GB stay on a 12 GB card and leave room for the step.
 
 
 def default_device() -> torch.device:
-    """The current GPU, if torch can run on it."""
+    """Returns the current GPU if torch can run on it, and otherwise the CPU."""
     if torch.cuda.is_available():
-        if not (fault := missing_kernels(torch.cuda.current_device())):
+        fault = missing_kernels(torch.cuda.current_device())
+        if not fault:
             return torch.device("cuda", torch.cuda.current_device())
         warnings.warn(f"Using the CPU, since {fault}", stacklevel=1)
     return torch.device("cpu")
@@ -38,7 +40,7 @@ def release_gpu(device: torch.device) -> None:
 
 
 def cuda_has_failed(device: torch.device) -> bool:
-    """After an error on the device, such as an index out of range, every CUDA call of this process fails."""
+    """Returns true after an error on the GPU, such as an index out of range. Every later CUDA call fails too."""
     try:
         if device.type == "cuda":
             torch.cuda.synchronize(device)
@@ -48,38 +50,37 @@ def cuda_has_failed(device: torch.device) -> bool:
 
 
 def choose_precision(setting: str, device: torch.device) -> torch.dtype:
-    """For "auto", reduced precision only where the hardware has instructions for it: emulation is slower."""
+    """Returns the type to train in. "auto" is 16 bits wherever the hardware has fast instructions for them."""
     if setting != "auto":
         return getattr(torch, setting)
-    if device.type == "cuda":
-        generation = torch.cuda.get_device_capability(device)[0]
-        return torch.bfloat16 if generation >= 8 else torch.float16 if generation == 7 else torch.float32
+    if device.type == "cuda":  # float16 is ten times closer to float32 than bfloat16 is
+        generation, _ = torch.cuda.get_device_capability(device)
+        return torch.float16 if generation >= 7 else torch.float32
     native = torch.cpu._is_avx512_bf16_supported() and torch.ops.mkldnn._is_mkldnn_bf16_supported()
     return torch.bfloat16 if native else torch.float32
 
 
 def hardware(device: torch.device) -> str:
+    """Returns the name of the GPU, or that of the CPU with its number of threads."""
     if device.type == "cuda":
         return torch.cuda.get_device_name(device)
-    listing = Path("/proc/cpuinfo")
-    names = (
-        [line.partition(":")[2].strip() for line in listing.read_text().splitlines() if line.startswith("model name")]
-        if listing.exists()
-        else []
-    )
-    return f"{names[0] if names else platform.processor() or platform.machine()} CPU, {torch.get_num_threads()} threads"
+    name = platform.processor() or platform.machine()
+    with suppress(OSError, IndexError):
+        name = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())[0].strip()
+    return f"{name} CPU, {torch.get_num_threads()} threads"
 
 
 def keep_freed_memory() -> None:
-    """glibc hands freed tensors back to the system after each step, and the next step pays to fault them in again."""
+    """Stops glibc from handing freed tensors back to the system, since the next step would pay to get them again."""
     if platform.libc_ver()[0] == "glibc":
-        libc, trim_threshold, mmap_threshold = ctypes.CDLL(None), -1, -3
-        libc.mallopt(trim_threshold, 2**30)
-        libc.mallopt(mmap_threshold, 2**25)
+        libc = ctypes.CDLL(None)
+        libc.mallopt(-1, 2**30)  # M_TRIM_THRESHOLD
+        libc.mallopt(-3, 2**25)  # M_MMAP_THRESHOLD
 
 
 @contextmanager
 def flag(owner: Any, name: str, value: Any) -> Iterator[None]:
+    """Sets one of torch's flags inside the block. A precision of "none" already means "ieee", and is left alone."""
     before = getattr(owner, name)
     differs = before != value and (before, value) != ("none", "ieee")
     try:
@@ -99,9 +100,7 @@ def clean_state(device: torch.device, convolutions: str = "ieee") -> Iterator[No
     """
     backends: Any = torch.backends
     with ExitStack() as stack:
-        stack.callback(random.setstate, random.getstate())
-        stack.callback(np.random.set_state, np.random.get_state())
-        stack.enter_context(torch.random.fork_rng([device] if device.type == "cuda" else []))
+        stack.enter_context(keep_random_state(device))
         stack.callback(torch.set_default_dtype, torch.get_default_dtype())
         torch.set_default_dtype(torch.float32)
         if torch.get_default_device().type != "cpu":
@@ -114,16 +113,19 @@ def clean_state(device: torch.device, convolutions: str = "ieee") -> Iterator[No
             stack.enter_context(flag(operation, "fp32_precision", "ieee"))
         for operation in (backends.cudnn.conv, backends.cudnn.rnn):
             stack.enter_context(flag(operation, "fp32_precision", convolutions))
+        # Repeatable convolutions cost nothing. torch's stricter switch would refuse some of users' operations.
+        stack.enter_context(flag(backends.cudnn, "benchmark", False))
+        stack.enter_context(flag(backends.cudnn, "deterministic", True))
         yield
 
 
 @contextmanager
 def training_on(device: torch.device) -> Iterator[None]:
-    """A clean state, with tuned convolutions and an explanation for a full GPU."""
+    """Gives training a clean state, and explains a GPU that runs out of memory."""
     if device.type == "cpu":
         keep_freed_memory()
     try:
-        with clean_state(device, convolutions="tf32"), flag(torch.backends.cudnn, "benchmark", True):
+        with clean_state(device, convolutions="tf32"):
             yield
     except torch.OutOfMemoryError as error:
         raise ReidkitError(
@@ -136,7 +138,9 @@ class PixelSource:
     """Training images as uint8 (N, H, W, 3): on the GPU if they fit, else copied by batch through pinned memory."""
 
     def __init__(self, pixels: np.ndarray, device: torch.device) -> None:
-        self.pixels, self.device, self.resident = pixels, device, None
+        self.pixels = pixels
+        self.device = device
+        self.resident = None
         if device.type == "cuda":
             torch.cuda.empty_cache()
             if pixels.nbytes < RESIDENT_SHARE * torch.cuda.mem_get_info(device)[0]:
@@ -145,7 +149,7 @@ class PixelSource:
                     self.resident[start : start + 1024] = torch.tensor(pixels[start : start + 1024])
 
     def __call__(self, batches: np.ndarray) -> Iterator[Tensor]:
-        """The images of each row of `batches` (steps, N), on the device."""
+        """Yields the images of each row of `batches` (steps, N), on the device."""
         if self.resident is not None:
             yield from (self.resident[rows] for rows in torch.from_numpy(batches).to(self.device))
             return
@@ -155,8 +159,11 @@ class PixelSource:
 
 
 def noise_images(size: tuple[int, int], device: torch.device) -> Callable[[np.ndarray], Iterator[Tensor]]:
-    """Stands in for a `PixelSource` where only shapes matter."""
+    """Returns a substitute for a `PixelSource`, for work where only the shapes matter."""
     generator = torch.Generator().manual_seed(0)
-    return lambda batches: (
-        torch.randint(256, (len(rows), *size, 3), generator=generator).byte().to(device) for rows in batches
-    )
+
+    def pixels(batches: np.ndarray) -> Iterator[Tensor]:
+        for rows in batches:
+            yield torch.randint(256, (len(rows), *size, 3), generator=generator).byte().to(device)
+
+    return pixels

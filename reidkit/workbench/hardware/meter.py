@@ -31,7 +31,8 @@ class Meter(TorchDispatchMode):
             for tensor in tree_leaves(result):
                 if isinstance(tensor, Tensor) and tensor.layout == torch.strided:
                     storage = tensor.untyped_storage()
-                    self.add(size := int(storage.nbytes() * self.shares.get(tensor.shape, 1)))
+                    size = int(storage.nbytes() * self.shares.get(tensor.shape, 1))
+                    self.add(size)
                     weakref.finalize(storage, self.add, -size)
         return result
 
@@ -41,15 +42,16 @@ class Meter(TorchDispatchMode):
 
 
 def clock(device: torch.device) -> float:
-    """The time once the device has done all that it was given."""
+    """Returns the time, once the device has done all that it was given."""
     if device.type == "cuda":
         torch.cuda.synchronize(device)
     return time.perf_counter()
 
 
 def seconds_each(step: Callable[[], object], device: torch.device, most: int, enough_seconds: float = 1e9) -> float:
-    """The mean of up to `most` calls. As in training, the device is not waited for between them."""
-    started, count = clock(device), 0
+    """Returns the mean time of up to `most` calls. As in training, nothing waits for the device between them."""
+    started = clock(device)
+    count = 0
     while count < most and (not count or time.perf_counter() - started < enough_seconds):
         step()
         count += 1

@@ -22,7 +22,8 @@ from reidkit.experiment import Experiment
 from reidkit.features import Features
 from reidkit.training.augmentation import draw_choices
 from reidkit.training.loop import Trainer, scalar
-from reidkit.training.sampling import seed_draws, stream
+from reidkit.training.randomness import seed_draws, stream
+from reidkit.training.sampling import Batch
 from reidkit.workbench import data
 from reidkit.workbench.hardware.device import clean_state, noise_images
 from reidkit.workbench.scoring.embedding import embed_pixels
@@ -162,6 +163,13 @@ class Examination:
         chosen = (torch.arange(recipe.people_per_batch) + trial * recipe.people_per_batch) % people
         return chosen.repeat_interleave(recipe.images_per_person).repeat(self.model.views + 1)
 
+    def batch(self, trial: int) -> Batch:
+        """Returns a batch without pixels or choices. Its rows and cameras are made up, and are among the set's."""
+        labels = self.labels(trial)
+        rows = (torch.arange(len(labels)) + trial * len(labels)) % len(self.trainer.labels)
+        camera = rows % (int(self.trainer.cameras.max()) + 1)
+        return Batch(torch.empty(0), labels, torch.empty(0), camera, rows)
+
     def moments(self, count: int) -> Iterator[int]:
         """Sets the clock to the first step, the last, the middle, and then on through the run."""
         for trial in range(count):
@@ -174,7 +182,8 @@ class Examination:
             labels = self.labels(trial)
             choices = draw_choices(self.model.rows(len(labels))[0].numpy(), recipe, "witness", trial)
             pixels = next(self.trainer.pixels(labels[None].numpy()))
-            answers += sketch(self.trainer.augmented((pixels, labels, torch.from_numpy(choices))))
+            batch = self.batch(trial)._replace(pixels=pixels, choices=torch.from_numpy(choices))
+            answers += sketch(self.trainer.augmented(batch))
         return {"features": answers}
 
     def schedule(self) -> Witness:
@@ -210,7 +219,7 @@ class Examination:
             leaves: dict[str, Tensor] = {}
             labels = self.labels(trial)
             make = partial(made_up, names=names, labels=labels.repeat(self.copies), trial=trial, leaves=leaves)
-            features = self.trainer.labelled(self.outputs.apply_when_read(make), labels)
+            features = self.model.labelled(self.outputs.apply_when_read(make), self.batch(trial))
             self.trainer.reseed(name)
             value = scalar(name, loss(features, **self.trainer.clock))
             values.append(value.item())

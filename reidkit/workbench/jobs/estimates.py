@@ -2,15 +2,16 @@
 
 import json
 import math
+import warnings
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
 import torch
 
+from reidkit import __version__
 from reidkit.experiment import Experiment, Recipe
 from reidkit.presets.gate_search import trainer_class
-from reidkit.training.winograd import kernel_shapes
 from reidkit.workbench.config import cache_folder
 from reidkit.workbench.files import digest_of, write_text
 from reidkit.workbench.hardware.device import (
@@ -24,7 +25,8 @@ from reidkit.workbench.hardware.device import (
 from reidkit.workbench.hardware.meter import Meter, seconds_each
 from reidkit.workbench.identity.key import described, keyed_parts
 from reidkit.workbench.jobs.job import Job
-from reidkit.workbench.speed.acceleration import accelerated_step
+from reidkit.workbench.speed.acceleration import accelerated
+from reidkit.workbench.speed.winograd import kernel_shapes
 
 Costs = dict[str, float]
 COSTS = ("step_seconds", "peak_bytes", "weight_bytes", "feature_bytes")
@@ -36,39 +38,43 @@ FREE_SETTINGS = {  # a step costs the same whatever they are
 
 
 def batch_size(recipe: Recipe) -> int:
+    """Returns the number of images in a step."""
     return (recipe.visible_views + 1) * recipe.people_per_batch * recipe.images_per_person
 
 
 def measure(experiment: Experiment, device: torch.device, share: float = 1.0) -> Costs:
     """Takes a few real steps on one batch of noise, which is the `share` of the batch whose costs are wanted."""
-    recipe, on_gpu = experiment.recipe, device.type == "cuda"
-    reserved = torch.cuda.memory_reserved(device) if on_gpu else 0
-    with training_on(device):
-        brief = replace(experiment, recipe=recipe.changed({"steps_per_epoch": 1, "epochs": 10}))
-        noise, precision = noise_images(recipe.image_size, device), choose_precision(recipe.precision, device)
-        trainer = trainer_class(experiment)(brief, noise, device, precision)
-        trainer.begin(9)  # a piece that follows progress does the most at the end
+    recipe = experiment.recipe
+    on_gpu = device.type == "cuda"
+    reserved_before = torch.cuda.memory_reserved(device) if on_gpu else 0
+    brief = replace(experiment, recipe=recipe.changed({"steps_per_epoch": 1, "epochs": 10}))
+    precision = choose_precision(recipe.precision, device)
+    build = partial(trainer_class(experiment), brief, noise_images(recipe.image_size, device), device, precision)
+    with training_on(device), warnings.catch_warnings(action="ignore"):  # training itself warns
+        trainer, step, _ = accelerated(build, "auto")
+        trainer.begin(9)  # a component that follows progress does the most at the end
         batch = next(trainer.batches(0))
-        shapes: list[tuple[int, ...]] = [weight.shape for weight in trainer.model.parameters()]
-        same_for_any_batch = dict.fromkeys(kernel_shapes(shapes), share) | dict.fromkeys(shapes, 0)
-        with Meter(same_for_any_batch) as meter:  # the weights' shapes are counted below
-            trainer.step(batch)
-        step = partial(accelerated_step(trainer, "auto", experiment)[0], batch)
+        weight_bytes = sum(tensor.nbytes for tensor in trainer.model.state_dict().values())
         if on_gpu:
-            seconds_each(step, device, 2)
-        seconds = seconds_each(step, device, 20 if on_gpu else 3, enough_seconds=1 if on_gpu else 0.2)
-        reserved = torch.cuda.memory_reserved(device) - reserved if on_gpu else 0
+            seconds_each(partial(step, batch), device, 2)
+            seconds = seconds_each(partial(step, batch), device, 20, enough_seconds=1)
+            peak = torch.cuda.memory_reserved(device) - reserved_before
+        else:
+            shapes: list[tuple[int, ...]] = [weight.shape for weight in trainer.model.parameters()]
+            same_for_any_batch = dict.fromkeys(kernel_shapes(shapes), share) | dict.fromkeys(shapes, 0)
+            with Meter(same_for_any_batch) as meter:
+                step(batch)
+            seconds = seconds_each(partial(step, batch), device, 3, enough_seconds=0.2)
+            copies = 4 if experiment.optimiser else 3  # the weights, their gradients, and Adam's moments or SGD's
+            peak = copies * weight_bytes + int(meter.peak_bytes / share)
         blank = torch.zeros(1, 3, *recipe.image_size, device=device)
         with torch.no_grad():
             embedding = trainer.network.eval()(blank, blank).embedding[0]
-    weights = sum(tensor.nbytes for tensor in trainer.model.state_dict().values())
-    copies = 4 if trainer.has_own_optimiser else 3  # the weights, their gradients, and Adam's moments or SGD's
-    peak = max(reserved, copies * weights + meter.peak_bytes / share)
-    return dict(zip(COSTS, (seconds / share, peak, weights, embedding.nbytes), strict=True))
+    return dict(zip(COSTS, (seconds / share, peak, weight_bytes, embedding.nbytes), strict=True))
 
 
 def estimate(experiment: Experiment, device: torch.device) -> Costs:
-    """A CPU's time and memory grow in step with the batch, so two pairs of images stand for a large one there."""
+    """Returns a step's costs. On a CPU they grow with the batch size, so a large batch is measured in part."""
     recipe = experiment.recipe
     try:
         if device.type == "cpu" and batch_size(recipe) * math.prod(recipe.image_size) > MOST_CPU_PIXELS:
@@ -81,7 +87,7 @@ def estimate(experiment: Experiment, device: torch.device) -> Costs:
 
 
 def kind_of_step(job: Job) -> object:
-    """All that can change a step's cost. The real-valued options of the package's own pieces, such as τ, cannot."""
+    """Returns all that can change a step's cost. Real-valued options of packaged components, such as τ, cannot."""
     parts = []
     for name, part in keyed_parts(job.experiment).items():
         if not (name == "schedule" or name.startswith("weight of ")):
@@ -94,8 +100,9 @@ def kind_of_step(job: Job) -> object:
 
 
 def costs(job: Job) -> Costs:
+    """Returns the remembered costs of the job's kind of step, or measures them."""
     device = default_device()
-    name = digest_of([hardware(device), torch.__version__, kind_of_step(job)])[:16]
+    name = digest_of([hardware(device), torch.__version__, __version__, kind_of_step(job)])[:16]
     path = cache_folder() / "estimates" / f"{name}.json"
     with suppress(OSError, ValueError):
         return json.loads(path.read_text(encoding="utf-8"))
@@ -108,8 +115,9 @@ def costs(job: Job) -> Costs:
 
 
 def needs(job: Job) -> dict[str, float]:
-    """The minutes still to train, a step's peak memory, and the disk for the finished weights and test features."""
-    cost, embedded = costs(job), len(job.experiment.data.test) if job.kind == "run" else 0
+    """Returns the minutes still to train, a step's peak memory, and the disk for the weights and test features."""
+    cost = costs(job)
+    embedded = len(job.experiment.data.test) if job.kind == "run" else 0
     steps = job.steps - (job.folder.steps_done() if job.folder.state == "resumable" else 0)
     return {
         "minutes": cost["step_seconds"] * steps / 60,

@@ -16,12 +16,12 @@ NO_SPREAD = 1e-4
 
 
 def check_unchanged(job: Job) -> None:
-    """A job may wait for hours, or travel to a process whose libraries are in another state."""
+    """Raises if a job's code, images or behaviour changed while it waited, or on its way to another process."""
     now = Job.of(job.experiment, job.runs_folder)
     if (now.settings, now.code_digests) != (job.settings, job.code_digests):
         raise ReidkitError(
-            "The code, the images or the initial weights changed after this run was queued. Train again. If a piece "
-            "changes a variable outside itself, make it an nn.Module that keeps that state."
+            "The code, the images or the initial weights changed after this run was queued. Train again. If a "
+            "component changes a variable outside itself, make it an nn.Module that keeps that state."
         )
     differing = differences(job.behaviour.witness, now.behaviour.witness)
     check_own_state_only(job)
@@ -34,17 +34,22 @@ def check_unchanged(job: Job) -> None:
 
 
 def check_folder_is_its_own(job: Job) -> None:
-    """Another process may have claimed the key since the job was made."""
-    if job.folder.state == "missing":
-        return
-    stored = (
-        job.folder.read_record()["witness"] if job.folder.state == "done" or job.folder.first_record.exists() else None
-    )
+    """Raises if another process has used the job's key, since the job was made, for code that behaves otherwise."""
+    is_started = job.folder.state == "resumable" and job.folder.first_record.exists()
+    stored = job.folder.read_record()["witness"] if is_started or job.folder.state == "done" else None
     if stored and differences(stored, job.behaviour.witness):
         raise ReidkitError(f"Code that behaves otherwise has taken run {job.key} meanwhile. Train again.")
 
 
+def check_epoch(job: Job, trainer: Trainer, logs: list[torch.Tensor], attributes_at_start: dict[str, str]) -> None:
+    """Stops a run before a bad state can reach a checkpoint. `logs` holds each epoch's rows so far."""
+    check_finite(trainer, len(logs) - 1, logs[-1])
+    check_own_state_only(job)
+    check_resumable(trainer, attributes_at_start)
+
+
 def check_own_state_only(job: Job) -> None:
+    """Raises if running a component has changed a global or a closure that it reads."""
     for name, part in keyed_parts(job.experiment).items():
         if code_of(part).digest != job.code[name].digest:
             raise ReidkitError(
@@ -54,7 +59,7 @@ def check_own_state_only(job: Job) -> None:
 
 
 def check_resumable(trainer: Trainer, attributes_at_start: dict[str, str]) -> None:
-    """State that a checkpoint cannot hold would be lost on resuming."""
+    """Raises if an attribute has changed that a checkpoint cannot hold, and that resuming would lose."""
     for name, value in other_attributes(trainer).items():
         if value != attributes_at_start.get(name):
             raise ReidkitError(
@@ -63,10 +68,12 @@ def check_resumable(trainer: Trainer, attributes_at_start: dict[str, str]) -> No
 
 
 def check_finite(trainer: Trainer, epoch: int, logs: torch.Tensor) -> None:
-    """Stops the run before a bad state can reach a checkpoint. `logs` is the epoch's (steps, terms + 2)."""
+    """Raises if a loss in the epoch's `logs` (steps, losses + statistics), or a weight, is not finite."""
     names = list(trainer.model.objective)
     broken = ~logs[:, : len(names)].isfinite()
-    advice = "The last good checkpoint is kept. Try rk.check_loss on a new loss, or a lower weight or rate."
+    advice = (
+        "The last good checkpoint is kept. Try rk.check_loss on a new loss, or a lower loss weight or learning rate."
+    )
     if broken.any():
         row = int(broken.any(1).nonzero()[0])
         terms = ", ".join(repr(name) for name, bad in zip(names, broken[row], strict=True) if bad)
@@ -76,18 +83,19 @@ def check_finite(trainer: Trainer, epoch: int, logs: torch.Tensor) -> None:
 
 
 def has_collapsed(first_spread: float, steps: pd.DataFrame) -> bool:
-    """True when, over these steps, the features have shrunk together and do not tell people apart."""
+    """Returns true if, over these steps, the features have shrunk together and do not tell people apart."""
     spread, separation = steps[["spread", "separation"]].mean()
     return bool(spread < NO_SPREAD or (spread < SHRUNK * first_spread and separation < UNSEPARATED))
 
 
 def ended_collapsed(history: pd.DataFrame) -> bool:
-    """True if it is collapsed over the last tenth of the steps, or was in any epoch and never regained its spread.
+    """Returns true if a run is collapsed over the last tenth of the steps, or was earlier and stayed shrunk.
 
     Such a run goes on to tell its training people apart, and still scores little better than an untrained network.
     """
     if history.empty:
         return False
-    first, last = history["spread"].iloc[0], history.tail(max(1, len(history) // 10))
+    first = history["spread"].iloc[0]
+    last = history.tail(max(1, len(history) // 10))
     ever = any(has_collapsed(first, steps) for _, steps in history.groupby("epoch"))
     return has_collapsed(first, last) or bool(ever and last["spread"].mean() < SHRUNK * first)

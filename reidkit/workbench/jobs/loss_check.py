@@ -15,7 +15,7 @@ from reidkit.errors import ReidkitError, reason, unknown
 from reidkit.experiment import Experiment
 from reidkit.features import Features
 from reidkit.training.loop import Trainer, scalar
-from reidkit.training.sampling import seed_draws
+from reidkit.training.randomness import seed_draws
 from reidkit.workbench.hardware.device import noise_images, training_on
 from reidkit.workbench.identity.key import code_of
 from reidkit.workbench.jobs.stray_tensors import StrayTensors

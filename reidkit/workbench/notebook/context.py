@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 
 from reidkit.errors import ReidkitError
 from reidkit.experiment.rows import Rows, labelled
-from reidkit.experiment.scale import SCALES, Scale
+from reidkit.scale import SCALES, Scale
 from reidkit.workbench import report
 from reidkit.workbench.config import outputs_folder
 from reidkit.workbench.data import Dataset, load_data, location, outline

@@ -9,7 +9,7 @@ from pydantic import Field
 
 from reidkit.errors import ReidkitError
 from reidkit.experiment.recipe import converted
-from reidkit.experiment.scale import checked_scale
+from reidkit.scale import checked_scale
 
 Seed = Annotated[int, Field(ge=0, lt=2**63)]
 TYPES = {"seed": Seed, "changes": dict[str, Any]}  # where the default's own type says too little

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from reidkit.errors import ReidkitError
 from reidkit.training.augmentation import Normalise
-from reidkit.training.sampling import seed_draws
+from reidkit.training.randomness import seed_draws
 from reidkit.workbench.hardware.device import clean_state
 
 BATCH = 64

@@ -1,148 +1,141 @@
-"""Speed-ups that cost start-up time: replaying the step as one CUDA graph, and `torch.compile`.
+"""Which speed-ups a run uses. Each must first repeat the plain step's result, on a trainer that is then thrown away.
 
-Each is tried on a real batch, and the trainer is then put back. One that fails leaves the plain step in charge.
+The choice depends on the experiment and the device, and never on timing or on a cache.
 """
 
 import os
-import random
 import warnings
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from copy import deepcopy
-from itertools import pairwise
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
-import numpy as np
 import torch
 from torch import Tensor
 
-from reidkit.errors import unknown
-from reidkit.experiment import Experiment
-from reidkit.training.batched import BatchedChores
-from reidkit.training.loop import Batch, Step, Trainer
-from reidkit.workbench.checkpoints import restore, state_of, storable_attributes
-from reidkit.workbench.hardware.device import flag
+from reidkit.errors import ReidkitError, reason, unknown
+from reidkit.training.loop import Step, Trainer
+from reidkit.training.sampling import Batch
+from reidkit.training.statistics import STATISTICS
+from reidkit.workbench.hardware.device import release_gpu
 from reidkit.workbench.identity.key import is_all_packaged
+from reidkit.workbench.speed.blocks import faster_blocks
+from reidkit.workbench.speed.overrides import Overrides, overriding
+from reidkit.workbench.speed.whole_step import ReplayedStep, is_same_every_step
+from reidkit.workbench.speed.winograd import in_residual_blocks
 
 MODES = ("auto", "none", "compile", "graph", "compile+graph")
+STEPS_WORTH_COMPILING = 10_000  # at the papers' size, these repay about a minute of compiling
+LOSS_SCALES = (1024, 64, 4, 1 / 4, 1 / 64)
+# How far a gradient may be from the last accepted step's, over its length. A replay runs the same kernels. Compiled
+# ones round otherwise, which in 16 bits moves a gradient as far as the rounding itself does.
+GRADIENT_TOLERANCES = {"compile": 0.7, "graph": 0.1, "block graphs": 0.1}
+
+
+class SpeedUpError(Exception):
+    """A step failed while speed-ups were in use, so the plain step may yet succeed."""
+
+
+class Trial(NamedTuple):
+    """The result of a run's first step."""
+
+    losses: Tensor
+    gradient: Tensor
+    overflowed: bool
 
 
 def chosen_mode(mode: str | None) -> str:
+    """Returns the acceleration that was asked for, or else the environment's, or "auto"."""
     mode = mode or os.environ.get("REIDKIT_ACCELERATE") or "auto"
     if mode not in MODES:
         raise unknown("acceleration", mode, MODES)
     return mode
 
 
-def compiled(trainer: Trainer, batch: Batch) -> Step:
-    plain = trainer.network, trainer.chores
-    torch.compiler.reset()  # after eight variants of one function, torch would quietly stop compiling it
-    try:
-        trainer.network = torch.compile(trainer.network, dynamic=False, options={"fallback_random": True})
-        trainer.chores = BatchedChores()  # the compiler fuses them
-        trainer.step(batch)
-    except Exception:
-        trainer.network, trainer.chores = plain
-        raise
-    return trainer.step
+def accelerated(build: Callable[[], Trainer], mode: str) -> tuple[Trainer, Step, list[str]]:
+    """Returns a new trainer from `build`, the step to train it with, and the names of that step's speed-ups."""
+    trainer = build()
+    wanted = speed_ups_for(trainer, mode)
+    used: list[str] = []
+    if trainer.recipe.epochs and (wanted or trainer.scaler.is_enabled()):
+        # In float16 a step that overflows is skipped. So the run starts at a quarter of a scale that did not overflow.
+        for scale in LOSS_SCALES:
+            expected = first_step(build(), [], 4 * scale)
+            if not expected.overflowed:
+                break
+        set_loss_scale(trainer, scale)
+        if "compile" in wanted:
+            torch.compiler.reset()  # earlier runs' variants would count towards torch's limit
+        for name in wanted:
+            try:
+                found = first_step(build(), [*used, name], scale)
+                check_agreement(found, expected, GRADIENT_TOLERANCES[name])
+                used.append(name)
+                expected = found
+            except Exception as error:
+                warn_of_slower_step(name, error)
+            release_gpu(trainer.device)
+    return trainer, faster_step(trainer, used), used
 
 
-def refuse_tensor(_: Tensor) -> None:
-    raise RuntimeError("a module holds a tensor that is neither a parameter nor a buffer")
+def speed_ups_for(trainer: Trainer, mode: str) -> list[str]:
+    """Returns the speed-ups to try. By default, a whole step is one graph only if none of it is the user's code."""
+    whole = is_same_every_step(trainer)
+    if mode == "auto":
+        if trainer.device.type != "cuda":
+            return []
+        is_long = trainer.recipe.epochs * trainer.steps_per_epoch >= STEPS_WORTH_COMPILING
+        mode = "compile+graph" if is_long else "graph"
+        whole = whole and is_all_packaged(trainer.experiment)
+    names = {"compile": "compile", "graph": "graph" if whole else "block graphs"}
+    return [names[part] for part in mode.split("+") if part in names]
 
 
-def pieces_that_draw(trainer: Trainer, batch: Batch) -> list[str]:
-    """Takes a step, and names the pieces that drew random numbers on the device."""
-    states: list[tuple[str, Tensor]] = []
-
-    def note(name: str) -> None:
-        states.append((name, torch.cuda.get_rng_state(trainer.device)))
-
-    with flag(trainer, "reseed", note):
-        trainer.step(batch)
-    note("the end")
-    return [name for (name, before), (_, after) in pairwise(states) if not torch.equal(before, after)]
-
-
-@contextmanager
-def trial_stream() -> Iterator[None]:
-    """A side stream, as capture needs, on which waiting for the device is an error and so cannot spoil a capture."""
-    side = torch.cuda.Stream()
-    side.wait_stream(torch.cuda.current_stream())
-    with warnings.catch_warnings(action="ignore"):  # torch calls it a prototype
-        torch.cuda.set_sync_debug_mode("error")
-    try:
-        with torch.cuda.stream(side):
-            yield
-    finally:
-        torch.cuda.set_sync_debug_mode("default")
-        torch.cuda.current_stream().wait_stream(side)
-
-
-def captured(work: Callable[[], Tensor]) -> Callable[[], Tensor]:
-    graph = torch.cuda.CUDAGraph()
-    with torch.cuda.stream(torch.cuda.Stream()), torch.cuda.graph(graph):  # the first restores the stream on failure
-        result = work()
-
-    def replay() -> Tensor:
-        graph.replay()
-        return result.clone()
-
-    return replay
-
-
-def graphed(trainer: Trainer, batch: Batch) -> Step:
-    """A replay has one seed, and each piece has its own. So augmentation stays outside, and one piece may draw."""
-    if trainer.device.type != "cuda":
+def faster_step(trainer: Trainer, speed_ups: Sequence[str]) -> Step:
+    """Returns `trainer.step` with these speed-ups. Without any, a CPU still uses Winograd's convolutions."""
+    if trainer.device.type != "cuda" and set(speed_ups) - {"compile"}:
         raise RuntimeError("there is no CUDA device")
-    if trainer.has_own_optimiser or trainer.model.follows_the_clock:
-        raise RuntimeError("a replay would miss the changes of an optimiser, or of a piece that follows progress")
-
-    def python_state() -> object:
-        addresses = [tensor.data_ptr() for tensor in trainer.model.state_dict().values()]
-        host_draws = torch.get_rng_state().tolist(), random.getstate(), str(np.random.get_state())
-        return storable_attributes(trainer, refuse_tensor), addresses, host_draws
-
-    images, labels = trainer.augmented(batch).clone(), batch[1].clone()
-    fixed, before = (batch[0], labels, batch[2]), python_state()
-    with flag(trainer, "augmented", lambda _: images):
-        with trial_stream():
-            for _ in range(3):
-                drawing = pieces_that_draw(trainer, fixed)
-                if python_state() != before:
-                    raise RuntimeError("a module changes attributes or draws on the host, which a replay would miss")
-        if len(drawing) > 1:
-            raise RuntimeError(f"{' and '.join(drawing)} each draw random numbers, and a replay has only one seed")
-        with flag(trainer, "reseed", lambda _: None):
-            replay = captured(lambda: trainer.step(fixed))
+    overrides: Overrides = {}
+    if "compile" in speed_ups or "block graphs" in speed_ups:
+        overrides = faster_blocks(trainer, "compile" in speed_ups, "block graphs" in speed_ups)
+    elif trainer.experiment.network.is_packaged:
+        overrides = in_residual_blocks(trainer.network)
+    take_step = ReplayedStep(trainer) if "graph" in speed_ups else trainer.step
 
     def step(batch: Batch) -> Tensor:
-        images.copy_(trainer.augmented(batch))
-        labels.copy_(batch[1])
-        for name in drawing:
-            trainer.reseed(name)
-        return replay()
+        try:
+            with overriding(overrides):
+                return take_step(batch)
+        except Exception as error:
+            if isinstance(error, ReidkitError) or not speed_ups:
+                raise
+            raise SpeedUpError(reason(error)) from error
 
     return step
 
 
-def accelerated_step(trainer: Trainer, mode: str, experiment: Experiment | None = None) -> tuple[Step, list[str]]:
-    """The step to train with, and the names of the speed-ups that it really uses.
+def first_step(trainer: Trainer, speed_ups: Sequence[str], loss_scale: float) -> Trial:
+    """Takes a new trainer's first step, on its real first batch."""
+    set_loss_scale(trainer, loss_scale)
+    log = next(trainer.steps(faster_step(trainer, speed_ups)))
+    weights = trainer.model.parameters()
+    gradients = [torch.zeros_like(weight) if weight.grad is None else weight.grad.to_dense() for weight in weights]
+    gradient = torch.cat([part.flatten() for part in gradients])
+    overflowed = trainer.scaler.is_enabled() and trainer.scaler.get_scale() < loss_scale
+    return Trial(log[: -len(STATISTICS)], gradient, overflowed)
 
-    "auto" replays the step of an `experiment` that is all the package's own. Other code may hold what a replay misses.
-    """
-    step: Step = trainer.step
-    used, asked = [], mode != "auto"
-    if not asked and trainer.device.type == "cuda" and experiment and experiment.gate_rate is None:
-        mode = "graph" if is_all_packaged(experiment) else "none"
-    for name, prepare in (("compile", compiled), ("graph", graphed)):
-        if name not in mode.split("+"):
-            continue
-        before = deepcopy(state_of(trainer))
-        try:
-            step = prepare(trainer, next(trainer.batches(0)))
-            used.append(name)
-        except Exception as error:  # whatever is wrong with the plain step will come up again there
-            if asked:
-                warnings.warn(f"Training without {name!r}: {error!s:.300}", stacklevel=2)
-        restore(trainer, before, trainer.steps_done)
-    return step, used
+
+def set_loss_scale(trainer: Trainer, scale: float) -> None:
+    trainer.scaler.load_state_dict(trainer.scaler.state_dict() | {"scale": float(scale)})
+
+
+def check_agreement(found: Trial, expected: Trial, tolerance: float) -> None:
+    """Raises unless two first steps gave nearly the same losses and gradient."""
+    if not torch.allclose(found.losses, expected.losses, rtol=0.05, atol=0.02):
+        raise ReidkitError("its first losses differ from the plain step's")
+    if not (found.gradient - expected.gradient).norm() <= tolerance * expected.gradient.norm():
+        raise ReidkitError("its first gradient differs from the plain step's")
+
+
+def warn_of_slower_step(speed_up: str, error: Exception) -> None:
+    """Says in one line that training goes on without a speed-up, and why."""
+    cause = str(error) if isinstance(error, SpeedUpError) else reason(error)
+    warnings.warn(f"Training without {speed_up!r}, and so more slowly: {cause.splitlines()[0]:.200}", stacklevel=2)

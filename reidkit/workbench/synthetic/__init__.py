@@ -5,7 +5,7 @@ import shutil
 from pathlib import Path
 
 from reidkit.errors import ReidkitError, unknown
-from reidkit.experiment.scale import checked_scale
+from reidkit.scale import checked_scale
 from reidkit.workbench.config import cache_folder
 from reidkit.workbench.files import digest_of, file_digest, lock, write_text
 from reidkit.workbench.synthetic.stand_ins import WRITERS

@@ -9,7 +9,7 @@ from itertools import dropwhile, groupby
 from pathlib import Path
 from urllib.parse import quote
 
-from reidkit.experiment.scale import SCALES
+from reidkit.scale import SCALES
 from reidkit.workbench.files import lock, write_text
 from reidkit.workbench.notebook.book.layout import document
 from reidkit.workbench.notebook.filing import RECORDS, Record, results

@@ -4,29 +4,34 @@ Along each axis, a tile of m outputs takes m + 2 products in place of 3m. It is 
 autograd differentiates it. It rounds to under one part in 100,000.
 """
 
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+import math
+from collections.abc import Iterable
+from contextlib import AbstractContextManager
 from functools import cache, partial
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torchvision.models.resnet import BasicBlock, Bottleneck
+
+from reidkit.workbench.speed.overrides import Overrides, overriding
 
 POINTS = (0, 1, -1, 2, -0.5, 0.5, -2)
 LEAST_WORK = 1_000_000  # channels² × positions. Under it, the transforms cost more than the products save.
 
 
 def evaluation(points: int, coefficients: int) -> np.ndarray:
-    """(points, coefficients): takes a polynomial to its values at the first of POINTS, and at infinity."""
+    """Returns the matrix (points, coefficients) that evaluates a polynomial at the first POINTS and at infinity."""
     return np.vstack([np.vander(POINTS[: points - 1], coefficients, increasing=True), np.eye(coefficients)[-1]])
 
 
 @cache
 def transforms(length: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """For one axis: the kernel's (points, 3), then the input's and the output's (points · tiles, length)."""
+    """Returns an axis's matrices: the kernel's (points, 3), and the input's and output's (points · tiles, length)."""
     tile = 6 if length >= 12 else 3
-    points, tiles = tile + 2, -(-length // tile)
+    points = tile + 2
+    tiles = math.ceil(length / tile)
     padded = np.eye(length, tiles * tile + 2, 1)
     windows = np.lib.stride_tricks.sliding_window_view(padded, points, axis=1)[:, ::tile]  # (length, tiles, points)
     inward = windows @ np.linalg.inv(evaluation(points, points))
@@ -35,7 +40,7 @@ def transforms(length: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 
 
 def each(matrix: np.ndarray, batch: Tensor) -> Tensor:
-    """`matrix @ batch`, without the copies that broadcasting makes."""
+    """Returns `matrix @ batch`, without the copies that broadcasting makes."""
     return torch.bmm(batch.new_tensor(matrix).expand(len(batch), -1, -1), batch)
 
 
@@ -54,11 +59,16 @@ class Products(torch.autograd.Function):
 
 
 def convolve(maps: Tensor, weight: Tensor) -> Tensor:
-    """`conv2d(maps, weight, padding=1)` of maps (N, C, H, W) and a weight (O, C, 3, 3), both best channels last."""
-    (n, c, height, width), o = maps.shape, len(weight)
-    (kernel_rows, rows_in, rows_out), (kernel_columns, columns_in, columns_out) = transforms(height), transforms(width)
-    p, q = len(kernel_rows), len(kernel_columns)
-    down, across = len(rows_in) // p, len(columns_in) // q
+    """Returns `conv2d(maps, weight, padding=1)` for maps (N, C, H, W) and a weight (O, C, 3, 3)."""
+    n, c, height, width = maps.shape
+    o = len(weight)
+    kernel_rows, rows_in, rows_out = transforms(height)
+    kernel_columns, columns_in, columns_out = transforms(width)
+    p = len(kernel_rows)  # a tile has p × q points
+    q = len(kernel_columns)
+    down = len(rows_in) // p  # a map has down × across tiles
+    across = len(columns_in) // q
+    # Transform the kernels and the tiles, multiply them point by point, and transform the products back.
     kernels = each(np.kron(kernel_rows, kernel_columns), weight.permute(0, 2, 3, 1).reshape(o, 9, c)).transpose(0, 1)
     tiles = each(rows_in, maps.permute(0, 2, 3, 1).reshape(n, height, width * c))
     tiles = each(columns_in, tiles.view(-1, width, c)).view(n, p, down, q, across, c).permute(1, 3, 0, 2, 4, 5)
@@ -68,13 +78,13 @@ def convolve(maps: Tensor, weight: Tensor) -> Tensor:
 
 
 def kernel_shapes(weights: Iterable[tuple[int, ...]]) -> list[tuple[int, ...]]:
-    """Those of the transformed kernels, and of their gradients, that `convolve` makes from weights of these shapes."""
+    """Returns the shapes of the transformed kernels, and of their gradients, for weights of these shapes."""
     pairs = [shape[:2] for shape in weights if shape[2:] == (3, 3)]
     return [shape for o, c in pairs for points in (25, 40, 64) for shape in ((o, points, c), (points, o, c))]
 
 
 def faster_forward(layer: nn.Conv2d, maps: Tensor) -> Tensor:
-    """The transforms are dense, so they do not pay on a map with more rows than channels either."""
+    """Convolves in Winograd's way if that pays. It does not on a small map, or one with more rows than channels."""
     channels, height, width = maps.shape[-3:]
     pays = maps.dim() == 4 and height <= channels and len(maps) and channels**2 * height * width >= LEAST_WORK
     exact = maps.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
@@ -82,20 +92,27 @@ def faster_forward(layer: nn.Conv2d, maps: Tensor) -> Tensor:
 
 
 def is_plain(layer: nn.Module) -> bool:
+    """Returns true for a 3×3 convolution on the CPU with stride 1, padding 1 and no bias."""
     if type(layer) is not nn.Conv2d or not layer.weight.is_cpu:
         return False
     shape = layer.kernel_size, layer.stride, layer.padding, layer.dilation, layer.groups, layer.padding_mode, layer.bias
     return shape == ((3, 3), (1, 1), (1, 1), (1, 1), 1, "zeros", None)
 
 
-@contextmanager
-def fewer_products(*modules: nn.Module) -> Iterator[None]:
-    """Within it, the modules' 3×3 convolutions are Winograd's, wherever that is faster on a CPU in float32."""
-    layers: list[Any] = [layer for module in modules for layer in module.modules() if is_plain(layer)]
-    try:
-        for layer in layers:
-            layer.forward = partial(faster_forward, layer)
-        yield
-    finally:
-        for layer in layers:
-            vars(layer).pop("forward", None)
+def faster_convolutions(layers: Iterable[Any]) -> Overrides:
+    return {(layer, "forward"): partial(faster_forward, layer) for layer in layers if is_plain(layer)}
+
+
+def in_residual_blocks(network: nn.Module) -> Overrides:
+    """Returns the replacements for the convolutions of a network's residual blocks."""
+    blocks = [layer for layer in network.modules() if type(layer) in (BasicBlock, Bottleneck)]
+    return faster_convolutions(layer for block in blocks for layer in block.children())
+
+
+def fewer_products(network: nn.Module) -> AbstractContextManager[None]:
+    """Inside this `with` block, 3×3 convolutions are Winograd's wherever that is faster on a CPU in float32.
+
+    Args:
+        network: The module whose convolutions to replace.
+    """
+    return overriding(faster_convolutions(network.modules()))
