@@ -13,17 +13,21 @@ KEYS = ("outputs", "data", "slurm")
 
 
 def project_folder() -> Path:
-    """The nearest folder, from the working one upwards, with `reidkit.toml` or the notebooks; else the working one."""
+    """Find the nearest folder with `reidkit.toml` or the notebooks, from the working one upwards."""
     here = Path.cwd()
-    marked = (f for f in (here, *here.parents) if (f / "reidkit.toml").is_file() or (f / "notebooks/lpgat").is_dir())
-    return next(marked, here)
+    for folder in (here, *here.parents):
+        if (folder / "reidkit.toml").is_file() or (folder / "notebooks/lpgat").is_dir():
+            return folder
+    return here
 
 
 def config_file() -> Path:
+    """Return the path of the configuration file, which need not exist."""
     return Path(os.environ.get("REIDKIT_CONFIG") or project_folder() / "reidkit.toml").absolute()
 
 
 def read_config() -> dict[str, Any]:
+    """Read the configuration file, and check its keys."""
     path = config_file()
     if not path.exists() and not os.environ.get("REIDKIT_CONFIG"):
         return {}
@@ -33,24 +37,28 @@ def read_config() -> dict[str, Any]:
         raise ReidkitError(
             f"Cannot read {path} as UTF-8 TOML: {error}. Put Windows paths in single quotes, as in 'D:\\data'."
         ) from error
-    for key in config.keys() - KEYS:
-        raise unknown(f"key in {path}:", key, KEYS)
-    if not isinstance(outputs := config.get("outputs", "outputs"), str) or not outputs:
+    for key in config:
+        if key not in KEYS:
+            raise unknown(f"key in {path}:", key, KEYS)
+    outputs = config.get("outputs", "outputs")
+    if not isinstance(outputs, str) or not outputs:
         raise ReidkitError(f"outputs in {path} takes a folder in quotes, as in outputs = 'results'. Found {outputs!r}.")
     return config
 
 
 def configured_path(text: str) -> Path:
-    """A path from `reidkit.toml`. A relative one starts at that file's folder."""
+    """Resolve a path from `reidkit.toml`. A relative one starts at that file's folder."""
     return config_file().parent / Path(text).expanduser()
 
 
 def outputs_folder() -> Path:
-    if chosen := os.environ.get("REIDKIT_OUTPUTS"):
+    """Return the folder for runs, tables and figures."""
+    chosen = os.environ.get("REIDKIT_OUTPUTS")
+    if chosen:
         return Path(chosen).expanduser().absolute()
     return configured_path(read_config().get("outputs", "outputs"))
 
 
 def cache_folder() -> Path:
-    """Generated people, downloads and resized images. Everything in it can be made again."""
+    """Return the folder for generated people, downloads and resized images, all of which can be made again."""
     return Path(os.environ.get("REIDKIT_CACHE") or user_cache_path("reidkit")).expanduser().absolute()

@@ -17,6 +17,7 @@ from reidkit.errors import ReidkitError
 
 @contextmanager
 def writing(path: Path, advice: str = "") -> Iterator[None]:
+    """Make the folder for `path`, and turn a failure to write it into an error that says what to do."""
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         yield
@@ -43,27 +44,30 @@ def atomic(path: Path, advice: str = "") -> Iterator[Path]:
 
 
 def write_text(path: Path, text: str) -> None:
+    """Replace a file's text. A reader sees either the old text or the new."""
     with atomic(path) as scratch:
         scratch.write_text(text, encoding="utf-8", newline="")
 
 
 def append_text(path: Path, text: str) -> None:
+    """Add text to the end of a file."""
     with writing(path), path.open("a", encoding="utf-8", newline="") as file:
         file.write(text)
 
 
 def ignore_in_git(folder: Path, *names: str) -> None:
-    """Keeps these entries of `folder` out of git, since they may show people. The user's own files stay visible."""
+    """Keep these entries of `folder` out of git, since they may show people. The user's own files stay visible."""
     path = folder / ".gitignore"
     if not path.exists():
         write_text(path, "/.gitignore\n")
     lines = path.read_text(encoding="utf-8", errors="replace").splitlines()
-    if missing := [f"/{name}" for name in names if f"/{name}" not in lines]:
+    missing = [f"/{name}" for name in names if f"/{name}" not in lines]
+    if missing:
         append_text(path, "\n".join(["", *missing, ""]))
 
 
 def lock(path: Path) -> BaseFileLock:
-    """The operating system's lock on the file `path`, not yet taken. It is freed when its owner dies."""
+    """Return the operating system's lock on the file `path`, not yet taken. It is freed when its owner dies."""
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         if sys.platform != "win32":
@@ -80,11 +84,11 @@ def lock(path: Path) -> BaseFileLock:
 
 
 def digest_of(value: object) -> str:
-    """The SHA-256 of anything that JSON can hold, whatever the order of its keys."""
+    """Compute the SHA-256 of anything that JSON can hold, whatever the order of its keys."""
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
 
 
 def file_digest(path: Path) -> str:
-    """The SHA-256 of a file's bytes."""
+    """Compute the SHA-256 of a file's bytes."""
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()

@@ -1,3 +1,4 @@
+import os
 import shutil
 import subprocess
 import time
@@ -26,6 +27,7 @@ def output_of(*command):
     return subprocess.run(command, capture_output=True, text=True, check=False).stdout
 
 
+@pytest.mark.slow
 def test_a_table_is_made_through_slurm_with_one_job_requeued(write_notebook, reidkit, outputs):
     if not shutil.which("sinfo") or PARTITION not in output_of("sinfo", "--format=%R"):
         pytest.skip(f"there is no Slurm with a partition {PARTITION}; .ci/with-slurm starts one")
@@ -78,3 +80,29 @@ def test_a_mistyped_cluster_setting_is_refused(write_notebook, monkeypatch):
     Path("reidkit.toml").write_text("[slurm]\npartiton = 'gpu'")
     with pytest.raises(rk.ReidkitError, match="Did you mean 'partition'"):
         slurm.configured_cluster()
+
+
+def test_a_job_gets_other_options_and_none_of_an_enclosing_jobs_variables(
+    agw, tmp_path, without_estimates, monkeypatch
+):
+    pytest.importorskip("submitit")
+    sbatch = f'env > {tmp_path}/variables; cp "$1" {tmp_path}/script; echo "Submitted batch job 7"'
+    for name, body in {"sbatch": sbatch, "squeue": "", "srun": "", "sacct": ""}.items():  # these run no job
+        (tmp_path / name).write_text(f"#!/bin/sh\n{body}\n")
+        (tmp_path / name).chmod(0o755)
+    config = tmp_path / "reidkit.toml"
+    config.write_text("[slurm.options]\nmail-type = 'END'\nexclusive = true\ngres = 'gpu:a100:1'")
+    monkeypatch.setenv("PATH", f"{tmp_path}{os.pathsep}{os.environ['PATH']}")
+    monkeypatch.setenv("REIDKIT_CONFIG", str(config))
+    monkeypatch.setenv("REIDKIT_OUTPUTS", str(tmp_path / "outputs"))
+    monkeypatch.setenv("SLURM_MEM_PER_CPU", "4096")
+    monkeypatch.setenv("SLURM_CONF", "the cluster's")
+    with pytest.raises(rk.ReidkitError, match="Its job ended early"):
+        rk.train(agw, slurm=True)
+    variables = (tmp_path / "variables").read_text()
+    assert "SLURM_CONF=" in variables and "SLURM_MEM_PER_CPU" not in variables and "SLURM_MEM_PER_CPU" in os.environ
+    lines = (tmp_path / "script").read_text().splitlines()
+    assert {"#SBATCH --mail-type=END", "#SBATCH --exclusive", "#SBATCH --gres=gpu:a100:1"} <= set(lines)
+    config.write_text("[slurm.options]\njob-name = 'mine'")
+    with pytest.raises(rk.ReidkitError, match="cannot set 'job-name'"):
+        rk.train(agw, slurm=True)

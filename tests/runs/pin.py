@@ -23,6 +23,7 @@ import torch
 from PIL import Image
 
 import reidkit as rk
+from reidkit.experiment import Experiment, Recipe
 from reidkit.presets.gate_search import trainer_class
 from reidkit.workbench.fingerprint import fingerprint, libraries, revisions
 from reidkit.workbench.fingerprint.values import Walk
@@ -31,10 +32,14 @@ from reidkit.workbench.identity.behaviour import CPU, Behaviour, PortableMasks, 
 from reidkit.workbench.identity.fine_tuning import inherited
 from reidkit.workbench.identity.key import embedding_code, keyed_parts, loop_code
 from reidkit.workbench.jobs.job import Job
-from reidkit.workbench.runs.stored_scores import scoring_code
-from reidkit.workbench.scoring.embedding import embed_pixels
+from reidkit.workbench.runs import stored_scores
+from reidkit.workbench.scoring.embedding import Embedder, embed_pixels
 
 PINNED = Path(__file__).with_name("pinned.json")
+VERSIONS = {
+    **{"annotated-types": "0.9.0", "beautifulsoup4": "4.15.0", "filelock": "4.7.0", "huggingface_hub": "2.9.0"},
+    **{"platformdirs": "4.16.0", "pooch": "1.9.0", "safetensors": "0.8.0", "scipy": "1.17.1", "tqdm": "4.70.2"},
+}
 
 
 def experiments():
@@ -134,6 +139,8 @@ def stage_results(found):
 def reachable(found):
     """The package's functions and classes that a preset, or a user's loss, module or network, may name."""
     code = {"rk.Features": rk.Features, "rk.ReidkitError": rk.ReidkitError}
+    code |= {"Experiment": Experiment, "Recipe": Recipe, "Embedder": Embedder, "rk.load_data": rk.load_data}
+    code |= {f"rk.data.{name}": getattr(rk.data, name) for name in ("Dataset", "Images", "as_pixels", "pixels")}
     code |= {f"rk.training.{name}": getattr(rk.training, name) for name in rk.training.__all__}
     for package in ("augmentations", "losses", "metrics", "models"):
         top = getattr(rk, package)
@@ -149,42 +156,51 @@ def reachable(found):
 
 
 def digests(found):
-    """By name, a function that gives today's digest of that code. It is the table's, if the code is there."""
+    """By name, a function that gives today's digest of that code, before the table of revisions is consulted for it."""
 
     def digest(code, name):
-        return Walk(None).describe(code, name)
+        return Walk(None).unrevised(code, name)
+
+    def scores():
+        with mock.patch.object(stored_scores, "counts_as", lambda digest: digest):
+            return stored_scores.scoring_code()
 
     return {name: partial(digest, code, name) for name, code in reachable(found).items()} | {
-        "loop": lambda: loop_code(found["lpgat"]).digest,
-        "search loop": lambda: loop_code(found["search"]).digest,
-        "features": lambda: embedding_code().digest,
-        "scores": scoring_code,
-        "fine-tuning": lambda: fingerprint(inherited).digest,
+        "loop": lambda: loop_code(found["lpgat"]).unrevised,
+        "search loop": lambda: loop_code(found["search"]).unrevised,
+        "features": lambda: embedding_code().unrevised,
+        "scores": scores,
+        "fine-tuning": lambda: fingerprint(inherited).unrevised,
     }
 
 
 @contextmanager
 def fixed_versions():
-    """Re-ranking's digest holds SciPy's version. With this one, the table is the same on every machine."""
+    """A digest holds the versions of the libraries that its code uses. With these, the table is the same everywhere."""
     libraries.with_version.cache_clear()
-    with mock.patch.object(libraries, "version", lambda _: "1.17.1"):
+    with mock.patch.object(libraries, "version", lambda name: VERSIONS.get(name, "")):
         yield
     libraries.with_version.cache_clear()
 
 
 def revised(table, current):
     """The table with today's digests. Each depends on what the code that it calls counts as, so this takes rounds."""
-    table = {name: entry for name, entry in table.items() if name in current}
-    counts_as = {name: entry["counts_as"] for name, entry in table.items()}
-    before = None
-    while table != before:
+    earlier = {name: entry for name, entry in table.items() if name in current}
+    table = dict(earlier)
+    for _ in range(20):
         before = dict(table)
         for name, digest in current.items():
-            revisions.EARLIER = {entry["now"]: entry["counts_as"] for other, entry in table.items() if other != name}
+            use(table)
             now = digest()
-            table[name] = {"now": now, "counts_as": counts_as.get(name, now)}
-    revisions.EARLIER = {entry["now"]: entry["counts_as"] for entry in table.values()}
-    return dict(sorted(table.items()))
+            table[name] = earlier.get(name, {"now": now, "counts_as": now}) | {"now": now}
+        if table == before:
+            return dict(sorted(table.items()))
+    sys.exit(f"The digests of {[name for name in table if table[name] != before[name]]} never settle.")
+
+
+def use(table):
+    revisions.ENTRIES.clear()
+    revisions.ENTRIES.update({digest: entry for entry in table.values() for digest in entry.values()})
 
 
 def main(new_numbers):
@@ -204,7 +220,7 @@ def main(new_numbers):
 
     entries = {}
     for name in results:
-        key = key_of(found[name]) if name in found else current[name]()[:16]
+        key = key_of(found[name]) if name in found else revisions.counts_as(current[name]())[:16]
         witness = witness_of(found[name]) if name in found else {}
         entries[name] = {"key": key, "results": results[name], "witness": witness}
         if name not in pinned:

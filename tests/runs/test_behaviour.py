@@ -143,6 +143,7 @@ witnesses = {name: Behaviour(experiment, name in ("dropout", "cminfonet")).witne
 """
 
 
+@pytest.mark.slow
 def test_a_witness_is_the_same_with_another_processors_instructions(cell):
     older = {"ATEN_CPU_CAPABILITY": "default", "ONEDNN_MAX_CPU_ISA": "SSE41", "MKL_CBWR": "COMPATIBLE"}
     command = [sys.executable, "-c", f"{WITNESSES}print(json.dumps(witnesses))"]

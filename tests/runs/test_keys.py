@@ -1,5 +1,7 @@
 """A run is trained again exactly when something that shapes its numbers has changed."""
 
+import ast
+import dataclasses
 import importlib
 import shutil
 import sys
@@ -251,3 +253,20 @@ def test_moving_the_data_changes_nothing_and_replacing_an_image_does(smoke_sysu,
     before, (first, second) = key(), smoke_sysu.train.paths[:2]
     shutil.copy2(tmp_path / "moved" / second, tmp_path / "moved" / first)
     assert key() != before
+
+
+def test_what_a_later_python_adds_to_a_class_changes_no_key(cell, lpgat, key_of):
+    made = cell(SETTINGS)
+    mine = lpgat.with_loss("gap", made["gap"])
+    before = key_of(mine)
+    made["Lists"].__replace__ = dataclasses.replace
+    made["Knobs"].__replace__ = made["Knobs"]._replace
+    made["Mode"]._generate_next_value_ = staticmethod(made["Mode"]._generate_next_value_)
+    assert key_of(mine) == before
+
+
+def test_an_f_string_is_written_in_one_way_on_every_python(cell, monkeypatch):
+    unparse = ast.unparse
+    monkeypatch.setattr(ast, "unparse", lambda node: unparse(node).replace('"', "'"))  # as Python 3.12.3 writes it
+    (text,) = fingerprint(cell("""name = lambda row: f'{row["a"]}!'""")["name"]).sources.values()
+    assert text == '''lambda row: f"{row['a']}!"'''

@@ -37,7 +37,8 @@ def test_keys_and_results_are_the_pinned_ones(name, experiments):
 def test_features_scores_and_fine_tuning_are_the_pinned_ones(experiments):
     for name, results in pin["stage_results"](experiments).items():
         assert pin["agree"](results, STAGES[name]["results"]), f"the numbers of {name} have changed"
-        assert pin["digests"](experiments)[name]()[:16] == STAGES[name]["key"], "the code has changed: run `make pin`"
+        digest = pin["revisions"].counts_as(pin["digests"](experiments)[name]())
+        assert digest.startswith(STAGES[name]["key"]), "the code has changed: run `make pin`"
 
 
 def test_no_key_of_a_preset_follows_the_version_of_a_library(experiments, monkeypatch, request):
@@ -64,9 +65,10 @@ def test_the_table_of_revisions_names_todays_code(experiments):
     table = json.loads(pin["revisions"].TABLE.read_text())
     with pin["fixed_versions"]():
         counted = {name: digest() for name, digest in pin["digests"](experiments).items()}
-    assert counted == {name: entry["counts_as"] for name, entry in table.items()}, "run `make pin`"
+    assert counted == {name: entry["now"] for name, entry in table.items()}, "run `make pin`"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("edits", "stays"),
     [

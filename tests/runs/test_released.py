@@ -1,4 +1,4 @@
-"""Runs that the released version stored open whole, give their old scores and stay current."""
+"""Runs that the released versions stored open whole, give their old scores and stay current."""
 
 import json
 import os
@@ -14,7 +14,6 @@ from safetensors.torch import save_file
 
 import reidkit as rk
 
-RELEASE = "8e76e9f"
 ROWS = """
 def gap(features):
     return features.embedding.mean(0).square().sum() + rk.losses.identity(features)
@@ -38,26 +37,26 @@ rk.train(halted)
 """
 
 
-@pytest.fixture(scope="module")
-def released_outputs(tmp_path_factory, smoke_sysu):
-    folder, checkout = tmp_path_factory.mktemp("released"), Path(__file__).parents[2]
-    archive = subprocess.run(["git", "archive", RELEASE, "reidkit"], cwd=checkout, capture_output=True)
+def run_release(commit, script, folder):
+    """Runs a script on the package as it was at that commit, with its outputs under `folder`."""
+    archive = subprocess.run(["git", "archive", commit, "reidkit"], cwd=Path(__file__).parents[2], capture_output=True)
     if archive.returncode:
-        pytest.skip(f"this checkout's history lacks commit {RELEASE}")
+        pytest.skip(f"this checkout's history lacks commit {commit}")
     subprocess.run(["tar", "x"], cwd=folder, input=archive.stdout, check=True)
-    (folder / "train.py").write_text(f"import os\nimport reidkit as rk\n{ROWS}{TRAIN}")
-    threads = {"OMP_NUM_THREADS": str(torch.get_num_threads())}
-    environment = (
-        os.environ | threads | {"REIDKIT_OUTPUTS": str(folder / "outputs"), "REIDKIT_CACHE": str(folder / "cache")}
-    )
-    subprocess.run([sys.executable, "train.py"], cwd=folder, env=environment, check=True)
-    return folder
+    (folder / "train.py").write_text(f"import os\nimport torch\nimport reidkit as rk\n{script}")
+    environment = {
+        "OMP_NUM_THREADS": str(torch.get_num_threads()),
+        "REIDKIT_OUTPUTS": str(folder / "outputs"),
+        "REIDKIT_CACHE": str(folder / "cache"),
+    }
+    subprocess.run([sys.executable, "train.py"], cwd=folder, env=os.environ | environment, check=True)
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("error:The code has changed")
-def test_the_releases_runs_keep_their_keys_scores_and_checkpoints(released_outputs, cell, outputs, monkeypatch):
-    shutil.copytree(released_outputs / "outputs", outputs)
-    old, made = pd.read_csv(released_outputs / "scores.csv"), cell(ROWS)
+def test_runs_of_the_first_release_keep_their_keys_scores_and_checkpoints(tmp_path, cell, outputs, monkeypatch):
+    run_release("8e76e9f", ROWS + TRAIN, tmp_path)
+    old, made = pd.read_csv(tmp_path / "scores.csv"), cell(ROWS)
     plan = rk.plan(made["rows"]).query("kind == 'run'")
     assert plan.state.tolist() == ["done"] * 4 + ["missing"] and plan.run.tolist()[:4] == old.run.tolist()[:4]
     as_released = made["agw"].vary(agw_arithmetic=False, pooling="clamped", agw_details=False)
@@ -77,6 +76,96 @@ def test_the_releases_runs_keep_their_keys_scores_and_checkpoints(released_outpu
         monkeypatch.setenv("REIDKIT_OUTPUTS", str(outputs / "afresh"))
         (unbroken,) = rk.train(made["halted"])["cminfonet"]
         torch.testing.assert_close(resumed.weights(), unbroken.weights(), rtol=0, atol=0)
+
+
+SECOND_ROWS = """
+import dataclasses, enum
+from reidkit.losses.distances import pairwise_distances
+
+@dataclasses.dataclass
+class Knobs:
+    margin: float = 0.3
+
+class Power(enum.Enum):
+    SQUARE = 2
+
+def gap(features):
+    nearness = (Knobs().margin - pairwise_distances(features.embedding)).relu().pow(Power.SQUARE.value)
+    return nearness.mean() + rk.losses.identity(features)
+
+class Attention(torch.nn.Module):
+    def __init__(self, channels):
+        super().__init__()
+        self.block = rk.models.NonLocal(channels)
+
+    def forward(self, maps):
+        return self.block(maps) * rk.models.gem(maps).sigmoid()[..., None, None]
+
+class Doubled(rk.models.NonLocalNet):
+    def forward(self, visible, infrared):
+        features = super().forward(visible, infrared)
+        return dataclasses.replace(features, logits=2 * features.logits)
+
+def brighter(images, labels, modality):
+    return rk.augmentations.normalised(rk.augmentations.pixels(images) * 1.1)
+
+data = rk.load_data("sysu", scale="smoke")
+agw = rk.presets.agw(data, "smoke")
+rows = {
+    "lpgat": rk.presets.lpgat(data, "smoke"),
+    "cminfonet": rk.presets.cminfonet(data, "smoke"),
+    "agw": agw,
+    "function": agw.with_loss("gap", gap).with_augmentation("brighter", brighter),
+    "module": agw.with_module("attention", Attention, after="stage3"),
+    "subclass": agw.with_network(Doubled),
+}
+tuned = lambda runs: {"tuned": agw.vary(weights=runs["agw"][0], epochs=1)}
+halted = rows["function"].vary(seed=1)
+"""
+SECOND_TRAIN = """
+runs = rk.train(rows)
+rk.evaluate(runs | rk.train(tuned(runs))).to_csv("scores.csv")
+rk.train(halted, progress=lambda *_: None, on_epoch=lambda epoch: epoch["epoch"] == 1 and os._exit(0))
+"""
+# What the fingerprint sees of Python 3.13, on any version. With it, commit 8e2ad6c gives the keys that it gives there.
+AS_ON_PYTHON_3_13 = """
+import collections, dataclasses, enum
+
+def add_replace(cls, method):
+    cls.__replace__ = method
+    return cls
+
+exec("def _replace(self, /, **changes): return replace(self, **changes)", vars(dataclasses))
+process, namedtuple = dataclasses._process_class, collections.namedtuple
+dataclasses._process_class = lambda *a: add_replace(process(*a), dataclasses._replace)
+collections.namedtuple = lambda *a, **k: add_replace(cls := namedtuple(*a, **k), cls._replace)
+"""
+STATIC_IN_ENUM = "Power._generate_next_value_ = staticmethod(Power._generate_next_value_)\n"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("python", ["this", "3.13"])
+def test_runs_of_the_second_release_stay_current_and_their_scores_open(python, tmp_path, cell, outputs):
+    script = SECOND_ROWS + SECOND_TRAIN
+    if python == "3.13" and sys.version_info < (3, 13):
+        script = AS_ON_PYTHON_3_13 + SECOND_ROWS + STATIC_IN_ENUM + SECOND_TRAIN
+    run_release("8e2ad6c", script, tmp_path)
+    old, made = pd.read_csv(tmp_path / "scores.csv", float_precision="round_trip"), cell(SECOND_ROWS)
+    columns = ["label", "protocol", "run", "experiment", "R1", "mAP", "mINP"]
+    for by_key in (rk.runs.stored_rows(*old.label.unique()), list(old.run.unique())):
+        assert rk.evaluate(by_key)[columns].values.tolist() == old[columns].values.tolist()
+
+    assert rk.list_runs().state.value_counts().to_dict() == {"done": 8, "resumable": 1}
+    runs = rk.train(made["rows"], on_epoch=pytest.fail)
+    runs |= rk.train(made["tuned"](runs), on_epoch=pytest.fail)
+    for folder in outputs.glob("runs/*/features"):
+        shutil.rmtree(folder)
+        shutil.rmtree(folder.with_name("scores"))
+    pd.testing.assert_frame_equal(rk.evaluate(runs)[columns], old[columns], atol=0.05, check_dtype=False)
+
+    (resumed,) = rk.train(made["halted"])["agw"]
+    assert resumed.record["resumed_at"] == [1] and len(resumed.history) == resumed.record["steps"]
+    assert resumed.record["experiment"] == runs["function"][0].record["experiment"]
 
 
 @pytest.mark.parametrize(

@@ -74,7 +74,9 @@ def test_a_damaged_run_is_named_and_harms_no_other(name, damage, agw, train_one)
     with pytest.raises(rk.ReidkitError, match="is damaged"):
         rk.evaluate(rk.open_run(run.key) if name == "run.json" else run)
     assert rk.plan(rows).state.tolist() == ["damaged", "done"]
-    assert sorted(rk.list_runs().state) == sorted(["done", "unreadable" if name == "run.json" else "damaged"])
+    listed = "unreadable" if name == "run.json" else "damaged"
+    if damage is not zeroed:  # a list reads no weights, so it sees only their size
+        assert sorted(rk.list_runs().state) == sorted(["done", listed])
     rk.remove_run(run.key)
     assert train_one(rows["hurt"]).key == run.key
 

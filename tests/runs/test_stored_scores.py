@@ -1,7 +1,9 @@
 import json
+import os
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -14,7 +16,7 @@ from reidkit.workbench.fingerprint import libraries
 from reidkit.workbench.runs import stored_scores
 from reidkit.workbench.scoring import draws, protocols
 
-QUIET = {"progress": lambda *_: None}
+QUIET = {"progress": False}
 
 
 class Stripes(torch.nn.Module):
@@ -127,6 +129,111 @@ def test_an_edited_or_misplaced_score_is_named_and_then_mended(copied, smoke_sys
             rk.evaluate(rk.open_run(key))
         rk.evaluate(rk.open_run(key, Stripes).rows, data=smoke_sysu)
         assert rk.evaluate(rk.open_run(key)).mAP.tolist() == scores[scores.run == key].mAP.tolist()
+
+
+def test_scores_open_from_a_few_files(copied, outputs):
+    key, scores = copied
+    for path in outputs.glob("runs/*/*.*"):
+        if path.name != "run.json":
+            path.unlink()
+    assert sorted(rk.evaluate(rk.runs.stored_rows()).mAP) == sorted(scores.mAP)
+    assert set(rk.list_runs().state) == {"scores only"}
+    run = rk.open_run(key, Stripes)
+    for needs_a_file in (run.weights, run.network, lambda: run.history, lambda: run.training_pictures):
+        with pytest.raises(rk.ReidkitError, match="is missing"):
+            needs_a_file()
+
+
+def test_weights_are_read_once_for_scoring_and_never_for_a_list_or_stored_scores(copied, smoke_sysu, monkeypatch):
+    opened = []
+    path_open = Path.open
+    monkeypatch.setattr(Path, "open", lambda path, *a, **k: opened.append(path.name) or path_open(path, *a, **k))
+    rk.list_runs()
+    rk.evaluate(copied[0])
+    assert "run.json" in opened and "weights.safetensors" not in opened
+    rk.evaluate(rk.open_run(copied[0], Stripes).rows, data=[smoke_sysu, smoke_sysu])
+    assert opened.count("weights.safetensors") == 1
+
+
+def test_runs_are_accepted_as_keys_lists_and_dicts(copied):
+    key = copied[0]
+    expected = rk.evaluate(rk.open_run(key))
+    assert rk.evaluate(key[:6]).equals(expected) and rk.evaluate([key]).equals(expected)
+    assert rk.evaluate({"Mine": [key]}).equals(expected[expected.label == "Mine"])
+    for wrong in (3, [], {"Mine": None}, "", "../runs"):
+        with pytest.raises(rk.ReidkitError):
+            rk.evaluate(wrong)
+
+
+class SparseInTests(torch.nn.Module):
+    def forward(self, maps):
+        return maps if self.training else maps.clamp(min=float(os.environ["FLOOR"]))
+
+
+def test_stored_scores_and_features_are_checked_like_new_ones(agw, smoke_sysu, train_one, monkeypatch):
+    monkeypatch.setenv("FLOOR", "0")
+    run = train_one(agw.with_module("sparse", SparseInTests, after="stage4").vary(epochs=0))
+    assert len(list(run.folder.glob("scores/*"))) == 4 and list(run.folder.glob("features/*"))
+    monkeypatch.setenv("FLOOR", "0.5")
+    for use in (rk.evaluate, lambda run: rk.embed(run, smoke_sysu.test)):
+        with pytest.raises(rk.ReidkitError, match="no longer gives the features"):
+            use(run)
+
+
+def test_training_again_completes_what_a_kill_left_undone(copied, smoke_sysu, outputs):
+    key, scores = copied
+    folder = outputs / "runs" / key
+    for path in sorted(folder.glob("scores/*"))[1:]:
+        path.unlink()
+    (folder / "resume.pt").write_text("left behind")
+    rk.train({"Mine": own(smoke_sysu), "Mirror": own(smoke_sysu).vary(flip_test=True)})
+    assert rk.evaluate(key).mAP.tolist() == scores[scores.run == key].mAP.tolist()
+    assert not (folder / "resume.pt").exists()
+
+
+def test_stored_rows_are_what_training_last_returned(copied, smoke_sysu):
+    def found(label):
+        return [(run.seed, run.record["values"]["rate"]) for run in rk.runs.stored_rows(label)[label]]
+
+    mine = own(smoke_sysu)
+    rk.train({"Mine": mine.vary(rate=0.05)})
+    assert found("Mine") == [(0, 0.05)]
+    rk.train({"Mine": mine.vary(rate=0.05, seed=1)})  # as another machine might
+    assert found("Mine") == [(0, 0.05), (1, 0.05)]
+    (run,) = rk.train({"Mine": mine})["Mine"]  # seed 1 was returned with it before, but not now
+    assert found("Mine") == [(0, 0.01)]
+    assert list(rk.runs.stored_rows()) == ["Mine", "Mirror", "Faster"]
+    for note in run.folder.glob("rows/*"):
+        note.write_text("{")
+    assert found("Faster") == [(0, 0.05), (1, 0.05)]
+    with pytest.raises(rk.ReidkitError, match="is damaged"):
+        found("Mine")
+
+
+def pull(features):
+    return float(os.environ["PULL"]) * features.pooled.std(0).mean()
+
+
+def test_merged_folders_pool_only_runs_that_behaved_alike(smoke_sysu, outputs, monkeypatch):
+    mine = own(smoke_sysu).with_loss("pull", pull)
+    for seed, strength in enumerate(["1", "-5", "1"]):
+        monkeypatch.setenv("PULL", strength)
+        monkeypatch.setenv("REIDKIT_OUTPUTS", str(outputs.with_name(f"machine {seed}")))
+        rk.train({"Mine": mine.vary(seed=seed)})
+        shutil.copytree(outputs.with_name(f"machine {seed}"), outputs, dirs_exist_ok=True)
+    monkeypatch.setenv("REIDKIT_OUTPUTS", str(outputs))
+    first, other, third = (rk.evaluate(run).experiment[0] for run in rk.runs.stored_rows()["Mine"])
+    assert first == third != other
+    runs = rk.train(rk.repeat({"Mine": mine}, [0, 1, 2]))["Mine"]
+    assert all(run.history.pull[0] > 0 for run in runs) and rk.evaluate(runs).experiment.nunique() == 1
+    assert len(rk.list_runs()) == 4
+
+
+def test_other_camera_labels_make_another_run_if_own_code_could_read_them(copied, smoke_sysu, key_of):
+    train = replace(smoke_sysu.train, camera=np.roll(smoke_sysu.train.camera, 1))
+    relabelled = replace(smoke_sysu, all_splits={1: (train, smoke_sysu.test)})
+    assert key_of(own(smoke_sysu)) == copied[0] != key_of(own(relabelled))
+    assert key_of(rk.presets.agw(smoke_sysu, "smoke")) == key_of(rk.presets.agw(relabelled, "smoke"))
 
 
 def test_writers_at_once_lose_nothing(smoke_sysu, train_one):

@@ -27,6 +27,7 @@ def broken(features):
 """
 
 
+@pytest.mark.slow
 def test_two_workers_make_a_table_although_one_is_killed_and_a_run_fails(cell, cminfonet, outputs, wait_until):
     mine = cell(CELL)
     slow = cminfonet.with_loss("slow", mine["Slow"]).vary(epochs=20)

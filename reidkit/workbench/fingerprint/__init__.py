@@ -1,4 +1,7 @@
-"""One digest for a piece of code with the helpers and constants that it uses, in a cell, a script or the package."""
+"""One digest for a function or class, with every helper and constant that it uses.
+
+The code may be in a cell, a script or the package. Stored keys depend on this algorithm, so it is frozen.
+"""
 
 from reidkit.workbench.fingerprint.values import Fingerprint, fingerprint, held_values
 

@@ -1,44 +1,56 @@
 """What functions and classes depend on that their attributes do not show."""
 
-import ast
 import dataclasses
-import importlib
-import types
-from typing import NoReturn
+import inspect
+from types import FunctionType
+from typing import Any
 
 from pydantic import BaseModel
 
-from reidkit.errors import ReidkitError
 from reidkit.workbench.fingerprint.syntax import Syntax
 
-
-def refuse(where: str, what: str, way_out: str) -> NoReturn:
-    raise ReidkitError(f"Cannot fingerprint {where}: {what}, so a change could go unnoticed. {way_out}")
+ENUM_METHOD = "_generate_next_value_"  # every enumeration has it, as a static method since Python 3.12
 
 
-def local_imports(function: types.FunctionType, syntax: Syntax) -> dict[str, object]:
-    """What the import statements inside a function bind."""
-    bound: dict[str, object] = {}
-    for statement in syntax.imports:
-        for alias in statement.names:
-            if isinstance(statement, ast.ImportFrom):
-                module = __import__(statement.module or "", function.__globals__, None, [alias.name], statement.level)
-                bound[alias.asname or alias.name] = getattr(module, alias.name)
-            elif alias.asname:
-                bound[alias.asname] = importlib.import_module(alias.name)
-            else:
-                bound[alias.name.partition(".")[0]] = __import__(alias.name)
-    return bound
+def scope_of(function: FunctionType, syntax: Syntax) -> dict[str, Any]:
+    """Find the values of the names that a function takes from its module, its closure and its own imports."""
+    imported: dict[str, Any] = {"__package__": function.__globals__.get("__package__")}
+    exec(syntax.imports, imported)
+    scope = {name: value for name, value in function.__globals__.items() if name in syntax.outer_names}
+    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
+        scope[name] = cell.cell_contents
+    return scope | {name: value for name, value in imported.items() if not name.startswith("__")}
 
 
-def is_generated(method: types.FunctionType) -> bool:
-    """True for what `dataclass` and `NamedTuple` write, which follows from the fields."""
-    in_named_tuple = method.__globals__.get("__name__", "").startswith("namedtuple_")
-    return in_named_tuple or method.__code__.co_qualname.startswith("__create_fn__")
+def written_members(cls: type) -> dict[str, Any]:
+    """List the methods and constants that a class's author wrote, without those that Python or torch adds."""
+    members = {}
+    for name, member in vars(cls).items():
+        if getattr(member, "hooked", False) is True:  # torch wraps an optimiser's step when the class is first used
+            member = member.__wrapped__
+            if member is inspect.unwrap(getattr(cls.__mro__[1], name), stop=lambda f: not hasattr(f, "hooked")):
+                continue
+        method = getattr(member, "__func__", member)
+        if inspect.isfunction(method) and not name.startswith("__annotate"):
+            is_added = is_generated(name, inspect.unwrap(method))
+        else:
+            is_added = name.startswith(("__", "_abc_")) or name[0] == name[-1] == "_"
+        is_slot = inspect.isdatadescriptor(member) and not isinstance(member, property)
+        if not (is_added or is_slot):
+            members[name] = method if name == ENUM_METHOD else member
+    return members | field_defaults(cls)
+
+
+def is_generated(name: str, method: FunctionType) -> bool:
+    """Tell whether `dataclass` or `NamedTuple` wrote this method, so that it follows from the fields."""
+    module = method.__globals__.get("__name__", "")
+    if name == "__replace__":  # since Python 3.13
+        return module in ("dataclasses", "collections")
+    return module.startswith("namedtuple_") or method.__code__.co_qualname.startswith("__create_fn__")
 
 
 def field_defaults(cls: type) -> dict[str, object]:
-    """The defaults of a dataclass or pydantic model, which its attributes need not show. An empty dict says nothing."""
+    """Find the defaults of a dataclass or pydantic model. A default that is an empty dict does not count."""
     if issubclass(cls, BaseModel):
         return {name: f.default_factory or f.default for name, f in cls.model_fields.items() if not f.is_required()}
     fields = dataclasses.fields(cls) if dataclasses.is_dataclass(cls) else ()

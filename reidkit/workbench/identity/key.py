@@ -44,8 +44,9 @@ def rich_options(part: Part) -> list[tuple[str, Any]]:
     return sorted(item for item in keyed_options(part).items() if type(item[1]) not in SIMPLE)
 
 
-def code_of(part: Part) -> Fingerprint:
-    return fingerprint(part.maker, rich_options(part))
+def code_of(part: Part, python: str = "") -> Fingerprint:
+    """Fingerprint a component's code. With `python`, it is as reidkit 0.1 did on that Python."""
+    return fingerprint(part.maker, rich_options(part), python=python)
 
 
 def keyed_parts(experiment: Experiment) -> dict[str, Part]:

@@ -3,10 +3,13 @@
 import os
 import traceback
 import warnings
+from collections import Counter
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from itertools import chain
+from typing import Any
 
 import torch
 from filelock import Timeout
@@ -18,13 +21,16 @@ from reidkit.experiment.recipe import converted
 from reidkit.workbench.files import ignore_in_git
 from reidkit.workbench.hardware.cards import gpu_fault, refuse_idle_gpu, require_gpu
 from reidkit.workbench.hardware.device import cuda_has_failed, default_device, release_gpu
+from reidkit.workbench.identity.key import initial_weights
 from reidkit.workbench.jobs import slurm as cluster_queue
 from reidkit.workbench.jobs.fit import TrainingOptions, execute, score_when_trained
 from reidkit.workbench.jobs.job import Job
 from reidkit.workbench.jobs.matching import FinishedRuns, Queue, jobs_of
 from reidkit.workbench.jobs.progress import EpochListener, Progress, StepListener, tensorboard_listener
 from reidkit.workbench.jobs.workers import cpu_environments, gpu_environments, gpu_numbers, train_in_workers
+from reidkit.workbench.pretrained import imagenet_file
 from reidkit.workbench.runs.run import Run
+from reidkit.workbench.runs.stored_scores import stored_scores
 from reidkit.workbench.speed.acceleration import chosen_mode
 
 STORED_ONLY_VARIABLE = "REIDKIT_STORED_RUNS_ONLY"  # set for kernels on a login node
@@ -45,112 +51,137 @@ class Placement:
     ) -> None:
         if (gpus is not None) + (workers is not None) + slurm > 1:
             raise ReidkitError("Choose only one of gpus, workers and slurm.")
-        mode, monitor_every = chosen_mode(accelerate), converted("monitor_every", monitor_every, PositiveInt | None)
+        mode = chosen_mode(accelerate)
+        monitor_every = converted("monitor_every", monitor_every, PositiveInt | None)
         self.listeners = [tensorboard_listener()] if tensorboard else []
         self.cluster = cluster_queue.configured_cluster() if slurm else None
         self.gpus = [] if gpus is None else gpu_numbers(gpus)
-        self.environments = [] if workers is None else cpu_environments(workers)
+        self.environments = [] if workers is None else cpu_environments(workers)  # one for each worker
         if self.gpus:
             self.environments = gpu_environments(self.gpus)
-        self.manner = TrainingOptions(
-            mode, monitor_every, needs_gpu=bool(self.gpus or (self.cluster and self.cluster.gpus))
-        )
+        self.in_this_process = not (slurm or self.environments)
+        self.manner = TrainingOptions(mode, monitor_every, bool(self.cluster.gpus if self.cluster else self.gpus))
 
     def hide_other_gpus(self) -> None:
-        """From this process and its children, for good. It must come before CUDA starts, which reads the list once."""
+        """Hide the other GPUs from this process and its children. CUDA reads the list only once, when it starts."""
         if self.gpus:
             chosen = list(dict.fromkeys(environment["CUDA_VISIBLE_DEVICES"] for environment in self.environments))
-            os.environ["CUDA_VISIBLE_DEVICES"], self.gpus = ",".join(chosen), list(range(len(chosen)))
+            os.environ["CUDA_VISIBLE_DEVICES"] = ",".join(chosen)
+            self.gpus = list(range(len(chosen)))
             self.check_hardware([])
 
     def check_hardware(self, jobs: Sequence[Job]) -> None:
-        """No run goes to the CPU unnoticed. A Slurm job checks its own node."""
+        """Make sure that no run goes to the CPU unnoticed. A Slurm job checks its own node."""
         for number in self.gpus:
             require_gpu(number)
-        if self.cluster is None and not self.environments:
-            if any(job.experiment.scale == "paper" for job in jobs):
+        if self.in_this_process:
+            if any(job.experiment.scale in ("short", "paper") for job in jobs):
                 refuse_idle_gpu()
-            elif not torch.cuda.is_available() and (fault := gpu_fault()):
+            fault = None if torch.cuda.is_available() else gpu_fault()
+            if fault:
                 warnings.warn(f"Using the CPU, since {fault}", stacklevel=1)
 
-    def submit(self, jobs: Sequence[Job]) -> None:
-        if jobs:
-            ignore_in_git(jobs[0].runs_folder.parent, "runs", "slurm", "tensorboard")
-        if self.cluster is not None and jobs:
-            cluster_queue.submit(jobs, self.cluster, self.manner)
+    def submit(self, jobs: Sequence[Job]) -> Queue:
+        """Queue the jobs, here or on Slurm. Those that are damaged or cannot get their initial weights fail at once."""
+        self.check_hardware(jobs)
+        ignore_in_git(jobs[0].runs_folder.parent, "runs", "slurm", "tensorboard")
+        queue = Queue(jobs)
+        finished = FinishedRuns(reuse_other_code=False)
+        download = cache(download_error)
+        for job in jobs:
+            if job.key in queue.left:
+                error = finished.damage(job) or download(*initial_weights(job.experiment))
+                if error:
+                    queue.finish(job, error)
+        if self.cluster and queue.left:
+            cluster_queue.submit(list(queue.left.values()), self.cluster, self.manner)
+        return queue
 
     def train(
         self,
         jobs: Sequence[Job],
         labels: Mapping[str, str],
-        on_steps: StepListener | None = None,
+        on_steps: StepListener | bool | None = None,
         on_epoch: EpochListener | None = None,
     ) -> dict[str, BaseException]:
-        """Trains `jobs`, searches first. One failure does not stop the rest: each is returned under its job's key."""
+        """Train `jobs`, searches first. One failure does not stop the rest: each is returned under its job's key."""
         if not jobs:
             return {}
-        self.check_hardware(jobs)
-        queue, finished = Queue(jobs), FinishedRuns(reuse_other_code=False)
-        for job in jobs:
-            if job.key in queue.left and (damage := finished.damage(job)):
-                queue.finish(job, damage)
-        self.submit(jobs := list(queue.left.values()))
+        queue = self.submit(jobs)
+        listeners = [*self.listeners, on_epoch] if on_epoch else self.listeners
         try:
-            with Progress(jobs, labels, on_steps, [*self.listeners, *filter(None, [on_epoch])]) as progress:
-                if self.cluster is not None:
+            with Progress(list(queue.left.values()), labels, on_steps, listeners) as progress:
+                if self.cluster:
                     cluster_queue.wait_for(queue, self.cluster, progress)
                 elif self.environments:
                     train_in_workers(queue, self.environments, self.manner, progress)
                 else:
                     train_here(queue, self.manner, progress)
-        except KeyboardInterrupt as interruption:
-            without_locals(interruption)
-        else:
             return queue.failures
+        except KeyboardInterrupt as interruption:
+            clear_locals(interruption)
         finally:
-            if self.cluster is None and not self.environments:
+            if self.in_this_process:
                 release_gpu(default_device())
-        going_on = (
-            "Slurm's jobs go on, and it will wait for them" if self.cluster else "it resumes from its last checkpoint"
-        )
+        going_on = "it resumes from its last checkpoint"
+        if self.cluster:
+            going_on = "Slurm's jobs go on, and it will wait for them"
         raise Stopped(f"Training stopped. Run the same cell or command again: {going_on}.")
 
 
-def without_locals(error: BaseException) -> BaseException:
-    """A traceback would keep the failed run's network and images on the GPU."""
-    cause: BaseException | None = error
-    while cause is not None:
-        traceback.clear_frames(cause.__traceback__)
-        cause = cause.__context__
-    return error
+def download_error(weights: str, backbone: str) -> ReidkitError | None:
+    """Fetch a backbone's ImageNet weights if they are wanted, and return the error if that fails."""
+    try:
+        if weights == "imagenet":
+            imagenet_file(backbone)
+    except ReidkitError as error:
+        return error
+    return None
 
 
-def train_here(queue: Queue, manner: TrainingOptions, progress: Progress) -> None:
-    """Jobs that another process holds are left until last, and then waited for.
+def clear_locals(error: BaseException | None) -> None:
+    """Empty a traceback's frames, which would keep the failed run's network and images on the GPU."""
+    while error is not None:
+        traceback.clear_frames(error.__traceback__)
+        error = error.__context__
+
+
+def train_here(queue: Queue, options: TrainingOptions, progress: Progress) -> None:
+    """Train in this process. Jobs that another process holds are left until last, and then waited for.
 
     If a CUDA error spoils this process, a worker trains the rest.
     """
-    held: list[Job] = []
+    found_busy = Counter[Job]()
     device = default_device()
-    while ready := queue.ready():
+    while queue.left:
         if cuda_has_failed(device):
-            return train_in_workers(queue, gpu_environments(device.index), replace(manner, needs_gpu=True), progress)
-        job = next((job for job in ready if job not in held), None) or next(job for job in held if job in ready)
+            return train_in_workers(queue, gpu_environments(device.index), replace(options, needs_gpu=True), progress)
+        job = min(queue.ready(), key=lambda job: found_busy[job])
         try:
-            execute(job, manner, partial(progress.update, job), wait=1 if job in held else 0)
+            execute(job, options, partial(progress.update, job), wait=min(found_busy[job], 1))
         except Timeout:
-            held = [*(other for other in held if other is not job), job]
+            found_busy[job] += 1
             progress.poll()
         except Exception as error:
-            queue.finish(job, without_locals(error))
+            clear_locals(error)
+            queue.finish(job, error)
         else:
             score_when_trained(job)
             queue.finish(job)
         release_gpu(device)
 
 
+def complete(job: Job, run: Run) -> None:
+    """Do what follows the storing of a run, in case its process was killed just then."""
+    run.files.tidy()
+    with suppress(ReidkitError):  # `evaluate` replaces a damaged score
+        scored = {note["scores"]["protocol"] for note in stored_scores(run, "community", rerank=False) if note["own"]}
+        if not scored.issuperset(job.experiment.data.protocols):
+            score_when_trained(job)
+
+
 def labels_of(jobs: Mapping[str, Sequence[Job]]) -> dict[str, str]:
-    """Each run's and each search's label, by key: that of the first row that needs it."""
+    """Label each run and search, by its key, after the first row that needs it."""
     labels: dict[str, str] = {}
     for label, row in jobs.items():
         for job in row:
@@ -168,33 +199,60 @@ def train(
     slurm: bool = False,
     accelerate: str | None = None,
     reuse_other_code: bool | None = None,
-    progress: StepListener | None = None,
+    progress: StepListener | bool | None = None,
     on_epoch: EpochListener | None = None,
     monitor_every: int | None = None,
     tensorboard: bool = False,
 ) -> dict[str, list[Run]]:
-    """The finished runs of each row, one for each seed and split. Only what is missing is trained.
+    """Train the runs behind each row. A stored run is loaded, and an interrupted one resumes.
 
-    By default that happens in this process, on a GPU if there is one. `gpus=[0, 1]` keeps one run on each, and
-    `[0, 0]` two on one. `workers=2` uses CPU processes, and `slurm=True` submits the runs and waits.
-    `reuse_other_code` accepts stored runs whose settings match although the code has changed.
+    By default the runs are trained in this process, on a GPU if there is one. If one fails, the others go on.
 
-    `progress(done, total)` replaces the bar, and `on_epoch` hears one flat dict an epoch. `monitor_every=N` adds test
-    scores to every Nth, which select nothing. `tensorboard` also writes them to outputs/tensorboard.
+    Args:
+        rows: An experiment, or a dict from labels to an experiment or a list of them.
+        gpus: The GPUs to train on, each with a worker process. `[0, 1]` keeps one run on each, and `[0, 0]` two on one.
+        workers: The number of CPU processes to train in.
+        slurm: Submits each run as a Slurm job, and waits for them.
+        accelerate: Chooses the speed-ups on a GPU, which docs/performance.md lists.
+        reuse_other_code: Accepts a stored run whose settings match, although the code has changed. Tables mark it.
+        progress: False hides the progress bar. A function `progress(done, total)` hears the steps in its place.
+        on_epoch: A function that is given a flat dict after each epoch, with the mean of each loss.
+        monitor_every: Adds test scores to that dict every so many epochs. They select nothing.
+        tensorboard: Writes each epoch's numbers to outputs/tensorboard.
+
+    Returns:
+        For each label, a list of finished runs: one for each seed and each RegDB split.
+
+    Example:
+        data = rk.load_data("sysu", scale="smoke")
+        full = rk.presets.lpgat(data, "smoke")
+        runs = rk.train({"Baseline": full.without("graph", "c3l"), "LPGAT": full})
+        print(runs["LPGAT"][0].history)
     """
+    progress = converted("progress", progress, StepListener | bool | None)
+    on_epoch = converted("on_epoch", on_epoch, EpochListener | None)
     placement = Placement(gpus, workers, slurm, accelerate, monitor_every, tensorboard)
-    jobs, finished = jobs_of(rows), FinishedRuns(reuse_other_code)
-    missing, labels = finished.to_train(job for row in jobs.values() for job in row), labels_of(jobs)
+    jobs = jobs_of(rows)
+    labels = labels_of(jobs)
+    finished = FinishedRuns(reuse_other_code)
+    missing = finished.to_train(chain(*jobs.values()))
     if missing and os.environ.get(STORED_ONLY_VARIABLE) == "1":
         raise ReidkitError(
             "This notebook needs runs that were not sent to Slurm. Define them in `rows`, in a cell tagged `runs`, "
             "and pass a module's class, not an instance with fresh weights."
         )
     failures = placement.train(missing, labels, progress, on_epoch)
-    for job in chain(*jobs.values()):
-        job.store_label()
+    runs: dict[str, list[Any]] = {}
+    for label, row in jobs.items():
+        runs[label] = []
+        for job in row:
+            job.store_label()
+            run = None if job.key in failures else finished.run_for(job)
+            if run and not run.other_code:
+                complete(job, run)
+            runs[label].append(run)
     if failures:
         lines = [f"{labels[key]} ({key}): {reason(error)}" for key, error in failures.items()]
         headline = f"{len(failures)} of {len(missing)} runs failed, and the others are stored."
         raise ReidkitError("\n".join([headline, *lines])) from next(iter(failures.values()))
-    return {label: [run for job in row if (run := finished.run_for(job))] for label, row in jobs.items()}
+    return runs

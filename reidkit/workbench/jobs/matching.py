@@ -1,8 +1,9 @@
-"""From rows to jobs, and which stored runs stand for them."""
+"""From a table's rows to jobs, and to the stored runs that stand for those jobs."""
 
 import os
+import time
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import cache
 from typing import Any
@@ -10,51 +11,94 @@ from typing import Any
 from reidkit.errors import ReidkitError
 from reidkit.experiment import Rows, expand
 from reidkit.workbench import data
+from reidkit.workbench.fingerprint.revisions import PYTHONS, counts_as
 from reidkit.workbench.identity.behaviour import Behaviour, Witness, differences
 from reidkit.workbench.identity.key import keyed_parts
 from reidkit.workbench.jobs.job import Job
+from reidkit.workbench.runs.formats import KEY_LENGTH
 from reidkit.workbench.runs.run import Run
 from reidkit.workbench.runs.store import runs_folder, stored_runs
 
 REUSE_VARIABLE = "REIDKIT_REUSE_OTHER_CODE"
 
 
-class Generations:
-    """Numbers the ways in which a family's code has been seen to behave. Each witness is worked out once at most."""
+class Keys:
+    """Gives each job the key of the stored run that stands for it, or else a key that no other run has."""
 
-    def __init__(self, stored: Iterable[Run]) -> None:
-        self.seen: dict[tuple[str, int], dict[int, Witness | Behaviour]] = defaultdict(dict)
+    def __init__(self) -> None:
+        self.records = {run.key: run.record for run in stored_runs()}
+        self.names = set()  # of the stored runs, their families and their loops
+        # The generations of a family are the ways in which its code has been seen to behave.
+        self.generations: dict[tuple[str, int], list[tuple[int, Witness | Behaviour]]] = defaultdict(list)
         self.behaviours: dict[tuple[Any, ...], Behaviour] = {}
-        for record in (run.record for run in stored if run.record["witness"]):
-            self.seen[record["family"], len(record["training_people"])][record["generation"]] = record["witness"]
+        self.cameras = {key: record["cameras"] for key, record in self.records.items() if "cameras" in record}
+        for key, record in self.records.items():
+            self.names |= {key, record["family"], record["code"]["loop"]}
+            if record["witness"]:
+                family = record["family"], len(record["training_people"])
+                self.generations[family].append((record["generation"], record["witness"]))
 
-    def placed(self, job: Job) -> Job:
+    def keyed(self, job: Job) -> Job:
+        """Find a job's key. Runs that reidkit 0.1 stored on a later Python than 3.11 keep the keys that they have."""
+        choices = [job]
+        for python in PYTHONS if job.key not in self.names else ():
+            if counts_as(job.code["loop"].unrevised, python)[:KEY_LENGTH] in self.names:
+                choices.append(job.as_keyed_on(python))
+
+        def evidence(choice: Job) -> list[bool]:
+            """Tell whether the run itself, another of its family, and its search are stored."""
+            return [name in self.names for name in (choice.key, choice.family, choice.search and choice.search.key)]
+
+        return self.by_behaviour(max(choices, key=evidence))
+
+    def by_behaviour(self, job: Job) -> Job:
+        """Put a job in the generation that behaves as it does. Each behaviour check is computed once at most."""
         family = job.family, len(job.people)
-        objects = [id(value) for p in keyed_parts(job.experiment).values() for value in (p.maker, *p.options.values())]
-        behaviour = self.behaviours.setdefault((*family, *objects * job.behaviour.thorough), job.behaviour)
+        objects = []
+        if job.behaviour.thorough:  # the user's objects can read the same and still behave differently
+            for part in keyed_parts(job.experiment).values():
+                objects += [part.maker, *part.options.values()]
+        behaviour = self.behaviours.setdefault((*family, *map(id, objects)), job.behaviour)
 
-        def agrees(other: Witness | Behaviour) -> bool:
-            return other is behaviour or not differences(getattr(other, "witness", other), behaviour.witness)  # type: ignore[arg-type]
+        def agrees(other: Any) -> bool:
+            """Compare with another job's behaviour, or with a stored run's."""
+            return other is behaviour or not differences(getattr(other, "witness", other), behaviour.witness)
 
-        seen = self.seen[family]
-        generation = next((number for number in sorted(seen) if agrees(seen[number])), max(seen, default=-1) + 1)
-        seen.setdefault(generation, behaviour)
-        return replace(job, behaviour=behaviour, generation=generation, search=job.search and self.placed(job.search))
+        seen = self.generations[family]
+        agreeing = [number for number, other in seen if agrees(other)]
+        generation = min(agreeing, default=max((number + 1 for number, _ in seen), default=0))
+        if not agreeing:
+            seen.append((generation, behaviour))
+        job = replace(job, behaviour=behaviour, generation=generation)
+        if job.search:
+            job = replace(job, search=self.by_behaviour(job.search))
+
+        # A run that was made in another folder, or from other camera labels, can have this key without being this run.
+        while True:
+            witness = self.records.get(job.key, {}).get("witness") or behaviour
+            if agrees(witness) and self.cameras.setdefault(job.key, job.cameras) == job.cameras:
+                return job
+            job = replace(job, clashes=job.clashes + 1)
 
 
 def jobs_of(rows: Rows) -> dict[str, list[Job]]:
-    folder, generations = runs_folder(), Generations(stored_runs())
-    digest: Callable[[data.Images], str] = cache(data.digest)
-    return {
-        label: [replace(generations.placed(Job.of(e, folder, digest(e.data.train))), label=label) for e in row]
-        for label, row in expand(rows).items()
-    }
+    """Make a job for each model that each row needs."""
+    keys = Keys()
+    folder = runs_folder()
+    digest = cache(data.digest)
+    jobs = {}
+    for label, row in expand(rows).items():
+        asked = {"call": time.time_ns(), "runs": len(row)}
+        made = (Job.of(experiment, folder, digest(experiment.data.train)) for experiment in row)
+        jobs[label] = [replace(keys.keyed(job), label=label, asked=asked) for job in made]
+    return jobs
 
 
 def with_searches(jobs: Iterable[Job]) -> list[Job]:
-    """Each job once, after all the searches that they need."""
+    """List each job once, after all the searches that the jobs need."""
     jobs = list(jobs)
-    return list({job.key: job for job in [*(job.search for job in jobs if job.search), *jobs]}.values())
+    searches = [job.search for job in jobs if job.search]
+    return list({job.key: job for job in searches + jobs}.values())
 
 
 class FinishedRuns:
@@ -66,16 +110,17 @@ class FinishedRuns:
         self.sound: set[str] = set()
 
     def other_code(self, job: Job) -> list[Run]:
-        """Those with the job's settings but not its code, oldest first."""
+        """List the runs that have the job's settings but not its code, oldest first."""
         alike = (run for run in self.runs if run.record["settings_key"] == job.settings_key and run.key != job.key)
+        alike = (run for run in alike if run.record.get("cameras") in (None, job.cameras))
         return [run for run in alike if run.record["held"] == job.held]
 
     def run_for(self, job: Job) -> Run | None:
-        """Raises if that run is damaged."""
+        """Find the finished run that stands for a job, and raise if it is damaged."""
         if job.folder.state == "done":
             run = Run.open(job.folder, job.experiment)
-        elif self.reuse and job.kind == "run" and (others := self.other_code(job)):
-            run = replace(others[-1], experiment=job.experiment, other_code=True)
+        elif self.reuse and job.kind == "run" and self.other_code(job):
+            run = replace(self.other_code(job)[-1], experiment=job.experiment, other_code=True)
         else:
             return None
         if run.key not in self.sound:
@@ -83,6 +128,7 @@ class FinishedRuns:
         return run
 
     def damage(self, job: Job) -> ReidkitError | None:
+        """Return the error that says how the job's run is damaged, if it is."""
         try:
             self.run_for(job)
         except ReidkitError as error:
@@ -90,27 +136,31 @@ class FinishedRuns:
         return None
 
     def to_train(self, jobs: Iterable[Job]) -> list[Job]:
-        """The distinct jobs that nothing sound stands for, with such searches first. A damaged one will fail."""
+        """List the distinct jobs that no sound run stands for, searches first. A damaged one will fail."""
 
         def lacking(job: Job) -> bool:
+            """Tell whether the job has no sound run."""
             return bool(self.damage(job)) or not self.run_for(job)
 
         return list(filter(lacking, with_searches(filter(lacking, jobs))))
 
 
 class Queue:
-    """Jobs still to finish. A run waits for its search, and fails with it."""
+    """The jobs that are still to finish. A run waits for its search, and fails with it."""
 
     def __init__(self, jobs: Iterable[Job]) -> None:
         self.left = {job.key: job for job in jobs}
         self.failures: dict[str, BaseException] = {}
 
     def ready(self) -> list[Job]:
+        """List the jobs that wait for no search."""
         return [job for job in self.left.values() if not (job.search and job.search.key in self.left)]
 
     def finish(self, job: Job, error: BaseException | None = None) -> None:
+        """Take a job out of the queue, with the error that ended it, if any."""
         del self.left[job.key]
         if error is not None:
             self.failures[job.key] = error
-            for waiting in [other for other in self.left.values() if other.search and other.search.key == job.key]:
-                self.finish(waiting, ReidkitError("Its search failed."))
+            for other in list(self.left.values()):
+                if other.search and other.search.key == job.key:
+                    self.finish(other, ReidkitError("Its search failed."))

@@ -1,7 +1,7 @@
 """What `train` would do, before it does it."""
 
 from collections.abc import Mapping
-from typing import Any
+from itertools import chain
 
 import pandas as pd
 
@@ -16,47 +16,66 @@ DIGITS = {"minutes": 2, "peak GB": 2, "MB": 1}
 
 
 def note(job: Job, finished: FinishedRuns) -> str:
+    """Say why a job's run is damaged, why it failed last time, or which stored run has only other code."""
     if job.folder.state == "done":
         return str(finished.damage(job) or "")
     if job.folder.failure.exists():
         return f"failed last time: {job.folder.failure.read_text(encoding='utf-8'):.200}"
-    if others := finished.other_code(job):
-        changed = [name for name, code in job.code_digests.items() if others[-1].record["code"].get(name) != code]
-        if not changed and others[-1].record["generation"] != job.generation:
-            changed = differences(others[-1].record["witness"] or {}, job.behaviour.witness)
-        return f"{others[-1].key} has these settings but other code ({', '.join(changed) or 'search'})"
-    return ""
+    others = finished.other_code(job)
+    if not others:
+        return ""
+    record = others[-1].record
+    changed = [name for name, digest in job.keyed_code.items() if record["code"].get(name) != digest]
+    changed = changed or differences(record["witness"] or {}, job.behaviour.witness) or ["search"]
+    return f"{record['key']} has these settings but other code ({', '.join(changed)})"
 
 
 def plan_of(jobs: Mapping[str, list[Job]], finished: FinishedRuns) -> pd.DataFrame:
-    """A run that several rows share is costed once, so the columns `minutes` and `MB` can be added up."""
-    uncosted = {job.key for job in finished.to_train(job for row in jobs.values() for job in row)}
-    rows: list[dict[str, Any]] = []
+    """Make the plan of some jobs. A run that several rows share is costed once, so the costs can be added up."""
+    uncosted = {job.key for job in finished.to_train(chain(*jobs.values()))}
+    listed = set()
+    rows = []
     for label, row in jobs.items():
         for job in with_searches(row):
-            damaged = bool(finished.damage(job))
-            costed, run = job.key in uncosted, None if damaged else finished.run_for(job)
-            if job.kind == "search" and (any(other["run"] == job.key for other in rows) or not (costed or run)):
+            damage = finished.damage(job)
+            run = None if damage else finished.run_for(job)
+            if job.kind == "search" and (job.key in listed or not (run or job.key in uncosted)):
                 continue
+            cost = needs(job) if job.key in uncosted else {}
             uncosted.discard(job.key)
-            experiment, cost = job.experiment, needs(job) if costed else {}
+            listed.add(job.key)
+            state = "done" if run else job.folder.state
             rows.append(
-                {
-                    "label": label,
-                    "kind": job.kind,
-                    "data": experiment.data.label,
-                    "split": experiment.data.split,
-                    "seed": experiment.recipe.seed,
-                    "state": "damaged" if damaged else "done" if run else job.folder.state,
-                    "steps": job.steps,
-                    **{name: round(cost.get(name, 0.0), digits) for name, digits in DIGITS.items()},
-                    "run": run.key if run else job.key,
-                    "note": note(job, finished),
-                }
+                [
+                    label,
+                    job.kind,
+                    job.experiment.data.label,
+                    job.experiment.data.split,
+                    job.experiment.recipe.seed,
+                    "damaged" if damage else state,
+                    job.steps,
+                    *(round(cost.get(name, 0.0), digits) for name, digits in DIGITS.items()),
+                    (run or job).key,
+                    note(job, finished),
+                ]
             )
     return pd.DataFrame(rows, columns=COLUMNS)
 
 
 def plan(rows: Rows, *, reuse_other_code: bool | None = None) -> pd.DataFrame:
-    """One row for each run and search: done, resumable, missing or damaged, with the time, memory and disk needed."""
+    """Show what `rk.train` would do, and what that would cost on this machine.
+
+    Args:
+        rows: An experiment, or a dict from labels to an experiment or a list of them.
+        reuse_other_code: Counts a stored run as done if its settings match, although the code has changed.
+
+    Returns:
+        A row for each run and search. Its `state` is "done", "resumable", "missing" or "damaged". It also has the
+        `steps`, the `minutes` still to train, the memory (`peak GB`), the disk space (`MB`), the key (`run`) and a
+        `note`.
+
+    Example:
+        data = rk.load_data("sysu", scale="smoke")
+        print(rk.plan({"LPGAT": rk.presets.lpgat(data, "smoke")}))
+    """
     return plan_of(jobs_of(rows), FinishedRuns(reuse_other_code))

@@ -4,22 +4,28 @@ import inspect
 import platform
 from datetime import UTC, datetime
 from importlib.metadata import version
-from typing import Any
 
 import numpy as np
 import torch
 
 from reidkit import __version__
-from reidkit.experiment import Testing
+from reidkit.experiment import Part, Testing
 from reidkit.experiment.variant import GENERAL, values_of
 from reidkit.workbench.identity.behaviour import embedding_witness
 from reidkit.workbench.jobs.job import Job
+from reidkit.workbench.runs.formats import Record
 from reidkit.workbench.runs.rebuilding import with_weights
 
 
-def record_of(job: Job) -> dict[str, Any]:
-    """What is known before training."""
-    experiment, dataset = job.experiment, job.experiment.data
+def home_of(part: Part) -> str:
+    """Name the module that defines a component's class. An instance or a function has none."""
+    return part.maker.__module__ if inspect.isclass(part.maker) else ""
+
+
+def record_of(job: Job) -> Record:
+    """Record what is known before training."""
+    experiment = job.experiment
+    dataset = experiment.data
     usual = experiment.preset[GENERAL]["options"] if experiment.preset else {}
     testing = {name: usual[name] for name in Testing.model_fields if name in usual}
     as_tested = experiment.vary(**testing)
@@ -41,16 +47,14 @@ def record_of(job: Job) -> dict[str, Any]:
         "changes": as_tested.changes,
         "switches": as_tested.switches,
         "testing": testing,
-        "code": job.code_digests,
+        "code": job.keyed_code,
+        "cameras": job.cameras,
         "held": job.held,
         "family": job.family,
         "generation": job.generation,
         "experiment": job.repeats,
-        "network_module": getattr(experiment.network.maker, "__module__", "")
-        * inspect.isclass(experiment.network.maker),
-        "module_homes": {
-            n: i.module.maker.__module__ * inspect.isclass(i.module.maker) for n, i in experiment.modules.items()
-        },
+        "network_module": home_of(experiment.network),
+        "module_homes": {name: home_of(insertion.module) for name, insertion in experiment.modules.items()},
         "search": job.search and job.search.key,
         "ancestors": experiment.parent.lineage if experiment.parent else [],
         "steps": job.steps,
@@ -61,8 +65,8 @@ def record_of(job: Job) -> dict[str, Any]:
     }
 
 
-def finish(job: Job, record: dict[str, Any], weights: dict[str, torch.Tensor]) -> None:
-    """Stores the weights, with what a network built afresh from them makes of a made-up picture."""
+def finish(job: Job, record: Record, weights: dict[str, torch.Tensor]) -> None:
+    """Store the weights, with the features that a network built afresh from them gives for two made-up images."""
     of_network = {name.removeprefix("network."): v.cpu() for name, v in weights.items() if name.startswith("network.")}
     network = with_weights(job.experiment.network, job.experiment.modules, record, of_network)
     witness = embedding_witness(network, job.experiment.recipe.image_size)

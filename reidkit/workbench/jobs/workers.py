@@ -6,11 +6,15 @@ import time
 from collections import Counter
 from collections.abc import Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
+from contextlib import suppress
 
 import loky
+import psutil
 import torch
+from pydantic import PositiveInt
 
 from reidkit.errors import ReidkitError
+from reidkit.experiment.recipe import converted
 from reidkit.workbench.hardware.cards import require_gpu
 from reidkit.workbench.jobs.fit import TrainingOptions
 from reidkit.workbench.jobs.job import Job
@@ -23,9 +27,10 @@ LIVES = 3  # how often a job's worker may die before the job counts as failed
 
 
 def gpu_numbers(gpus: str | int | Sequence[int]) -> list[int]:
-    """One for each worker. They count within an inherited CUDA_VISIBLE_DEVICES, as torch's do."""
+    """Read each worker's GPU number. They count within an inherited CUDA_VISIBLE_DEVICES, as torch's do."""
     names = [name.strip() for name in str(gpus).split(",")] if isinstance(gpus, str | int) else list(map(str, gpus))
-    if not (count := torch.cuda.device_count()):
+    count = torch.cuda.device_count()
+    if not count:
         require_gpu()
     if not names or set(names) - set(map(str, range(count))):
         raise ReidkitError(f"Expected GPU numbers, such as 0,1, below the {count} visible here. Found {gpus!r}.")
@@ -33,64 +38,77 @@ def gpu_numbers(gpus: str | int | Sequence[int]) -> list[int]:
 
 
 def gpu_environments(gpus: str | int | Sequence[int]) -> list[Environment]:
-    numbers, inherited = gpu_numbers(gpus), os.environ.get("CUDA_VISIBLE_DEVICES")
-    names = [inherited.split(",")[number].strip() if inherited else str(number) for number in numbers]
-    return [{"CUDA_VISIBLE_DEVICES": name} | thread_share(len(names)) for name in names]
+    """Make the environment variables of a worker for each GPU number."""
+    inherited = os.environ.get("CUDA_VISIBLE_DEVICES")
+    numbers = gpu_numbers(gpus)
+    return environments_for([inherited.split(",")[number].strip() if inherited else str(number) for number in numbers])
 
 
 def cpu_environments(workers: int) -> list[Environment]:
-    if workers < 1:
-        raise ReidkitError(f"Expected at least one worker. Found {workers}.")
-    return [{"CUDA_VISIBLE_DEVICES": "-1"} | thread_share(workers) for _ in range(workers)]
+    """Make the environment variables of this many workers, which see no GPU."""
+    return environments_for(["-1"] * converted("workers", workers, PositiveInt))
 
 
-def thread_share(workers: int) -> Environment:
-    return dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS"), str(max(1, torch.get_num_threads() // workers)))
+def environments_for(devices: list[str]) -> list[Environment]:
+    """Give each worker its device, and an equal share of the threads."""
+    threads = str(max(1, torch.get_num_threads() // len(devices)))
+    return [{"CUDA_VISIBLE_DEVICES": name, "OMP_NUM_THREADS": threads, "MKL_NUM_THREADS": threads} for name in devices]
 
 
-def follow_parent(parent: int) -> None:
-    """Ends this worker when the process that started it has gone, however that happened."""
+def follow_parent(pid: int) -> None:
+    """End this worker when the process that started it has gone, however that happened."""
 
     def watch() -> None:
-        while os.getppid() == parent:
-            time.sleep(0.5)
+        """Look at the process itself, since on Windows an orphan keeps its parent's number."""
+        with suppress(psutil.NoSuchProcess):
+            parent = psutil.Process(pid)
+            while parent.is_running() and parent.status() != psutil.STATUS_ZOMBIE:
+                time.sleep(0.5)
         os._exit(1)
 
     threading.Thread(target=watch, daemon=True).start()
 
 
 def train_in_workers(
-    queue: Queue, environments: list[Environment], manner: TrainingOptions, progress: Progress
+    queue: Queue, environments: list[Environment], options: TrainingOptions, progress: Progress
 ) -> None:
-    """A killed worker's job resumes. Any failure gets a fresh worker, since a CUDA error spoils its process."""
+    """Train in one worker for each environment.
+
+    A killed worker's job resumes. Any failure gets a fresh worker, since a CUDA error spoils its process.
+    """
 
     def start(place: int) -> loky.ProcessPoolExecutor:
+        """Start one worker."""
         return loky.ProcessPoolExecutor(1, initializer=follow_parent, initargs=(os.getpid(),), env=environments[place])
 
-    def turn(place: int) -> tuple[int, int]:
-        """Every card gets one run before any gets two."""
-        return environments[:place].count(environments[place]), place
-
-    workers, deaths = [start(place) for place in range(len(environments))], Counter[str]()
-    busy: dict[Future[None], tuple[int, Job]] = {}
+    # In this order, every card gets one run before any gets two.
+    places = sorted(range(len(environments)), key=lambda place: environments[:place].count(environments[place]))
+    workers = {place: start(place) for place in places}
+    busy: dict[int, tuple[Job, Future[None]]] = {}
+    deaths = Counter[Job]()
     try:
         while queue.left:
-            ready = [job for job in queue.ready() if all(job is not other for _, other in busy.values())]
-            idle = set(range(len(workers))) - {place for place, _ in busy.values()}
-            for place, job in zip(sorted(idle, key=turn), ready, strict=False):
+            running = [job for job, _ in busy.values()]
+            waiting = [job for job in queue.ready() if job not in running]
+            idle = [place for place in places if place not in busy]
+            for place, job in zip(idle, waiting, strict=False):
                 try:
-                    busy[workers[place].submit(PackedJob.of(job, manner))] = place, job
+                    busy[place] = job, workers[place].submit(PackedJob.of(job, options))
                 except Exception as error:
                     queue.finish(job, error)
-            for future in wait(busy, timeout=1, return_when=FIRST_COMPLETED).done:
-                (place, job), failure = busy.pop(future), future.exception()
-                if failure is not None:
+            wait([future for _, future in busy.values()], timeout=1, return_when=FIRST_COMPLETED)
+            for place, (job, future) in list(busy.items()):
+                if not future.done():
+                    continue
+                del busy[place]
+                failure = future.exception()
+                if failure:
                     workers[place].shutdown(kill_workers=True)
                     workers[place] = start(place)
-                deaths[job.key] += (killed := isinstance(failure, loky.BrokenProcessPool))
-                if not killed or deaths[job.key] == LIVES:
+                    deaths[job] += 1
+                if not isinstance(failure, loky.BrokenProcessPool) or deaths[job] == LIVES:
                     queue.finish(job, failure)
             progress.poll()
     finally:
-        for worker in workers:
+        for worker in workers.values():
             worker.shutdown(kill_workers=bool(busy))

@@ -1,4 +1,4 @@
-"""A run's life: its key, plan, training, checkpoints, folder and scores. docs/runs.md is the manual."""
+"""Stored runs: their folders, their networks and their scores. docs/runs.md is the manual."""
 
 from reidkit.workbench.runs.folder import RunFolder
 from reidkit.workbench.runs.rebuilding import load_network

@@ -1,111 +1,164 @@
-"""Scoring finished runs, one tidy row for each run, test set and protocol."""
+"""Scoring finished runs, with one tidy row for each run, test set and protocol."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+import time
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
+from torch import nn
 
 from reidkit.errors import ReidkitError, unknown
 from reidkit.experiment.recipe import converted
 from reidkit.workbench.data import Dataset
+from reidkit.workbench.identity.behaviour import Witness, differences
 from reidkit.workbench.runs.leaks import refuse_leaks
+from reidkit.workbench.runs.rebuilding import load_network
 from reidkit.workbench.runs.rows import store_row
 from reidkit.workbench.runs.run import Run
 from reidkit.workbench.runs.score_rows import table_row, with_changed_settings
+from reidkit.workbench.runs.store import Runs, given_runs, stored_runs
 from reidkit.workbench.runs.stored_scores import Scored, checked_current, scores_on, scoring_code, stored_scores
 from reidkit.workbench.scoring import trials_of
 from reidkit.workbench.scoring.protocols import DRAWS
 
-Runs = Run | Sequence[Run] | Mapping[str, Run | Sequence[Run]]
 Splits = str | int | Iterable[int] | None
 
 
-def given_labels(runs: Runs) -> list[tuple[Any, Run]]:
-    """Each run under its label in `runs`, or None."""
-    groups = runs.items() if isinstance(runs, Mapping) else [(None, runs)]
-    pairs: list[tuple[Any, Any]] = [
-        (label, run) for label, group in groups for run in (group if isinstance(group, list | tuple) else [group])
-    ]
-    if not pairs or not all(isinstance(run, Run) for _, run in pairs):
-        raise ReidkitError(f"Expected the runs that rk.train or rk.open_run returns. Found {runs!r:.120}.")
-    return pairs
-
-
 def rows_of(label: Any, run: Run) -> dict[Any, Run]:
-    """A run that was opened by its key stands for the stored row `label`, or without a label for each of them."""
+    """Find the rows that a run stands for. One that was opened by its key stands for those that it has stored."""
     rows = {} if run.experiment or run.stored_row else run.rows
     if label is None:
         return rows or {run.row.method: run}
-    ways = [row for row in rows.values() if row.testing == run.testing] or [*rows.values(), run][:1]
-    return {label: rows.get(label, ways[-1])}
+    # Under a new label, it is tested as its method is, if any of its rows was.
+    alike = [row for row in rows.values() if row.testing == run.testing]
+    return {label: rows.get(label, alike[-1] if alike else next(iter(rows.values()), run))}
 
 
 def labelled_runs(runs: Runs) -> list[tuple[str, Run]]:
-    """Each run once, under its label in `runs` or else its first."""
-    return [next(iter(rows_of(label, run).items())) for label, run in given_labels(runs)]
+    """List each run once, under its label in `runs`, or else under its first stored label or its method's name."""
+    return [next(iter(rows_of(label, run).items())) for label, run in given_runs(runs)]
 
 
 def scored_set(run: Run, data: Dataset | None) -> Dataset:
-    """The set to score `run` on, unless the run trained on some of its test people or pictures."""
+    """Return the set to score `run` on, unless the run trained on some of its test identities or images."""
     if data is None:
         if run.experiment is None:
             raise ReidkitError(f"Run {run.key} was opened by its key, so name its test set: data=rk.load_data(...).")
         data = run.experiment.data
     if not isinstance(data, Dataset):
-        raise ReidkitError(f"Expected data= to be one set from rk.load_data. Found {data!r:.80}.")
+        raise ReidkitError(f"Expected data= to be a set from rk.load_data. Found {data!r:.80}.")
     refuse_leaks(run.record, run.training_pictures, data)
     return data
 
 
-def chosen_splits(splits: Splits, known: Sequence[int], label: str) -> Sequence[int]:
-    if isinstance(splits, str) and splits == "all":
-        return known
-    numbers = sorted(converted("splits", [splits] if isinstance(splits, int) else splits, set[int]))
-    for number in set(numbers or ["none"]) - set(known):
-        raise unknown(f"split of {label}:", number, map(str, known))
-    return numbers
+class Scorer:
+    """Finds or computes the scores that one call of `evaluate` asks for, a run at a time."""
+
+    def __init__(self, sets: list[Any], splits: Splits, protocols: list[str], draw: str, permutations: Any) -> None:
+        self.sets = sets  # each is a data set, a set's label, or None for the run's own
+        self.splits = splits
+        self.protocols = protocols
+        self.draw = draw
+        self.permutations = permutations
+        self.code = scoring_code()
+
+    def needs_network(self, run: Run) -> bool:
+        """Tell whether images are at hand for this run. If not, only its stored scores can be given."""
+        return run.experiment is not None or not all(isinstance(one, str | None) for one in self.sets)
+
+    def chosen_splits(self, known: Sequence[int], label: str) -> Sequence[int]:
+        """Check the splits that were asked for against those that a set has."""
+        if isinstance(self.splits, str) and self.splits == "all":
+            return known
+        numbers = sorted(converted("splits", [self.splits] if isinstance(self.splits, int) else self.splits, set[int]))
+        for number in numbers or ["none"]:
+            if number not in known:
+                raise unknown(f"split of {label}:", number, map(str, known))
+        return numbers
+
+    def chosen_protocols(self, known: Sequence[str]) -> Sequence[str]:
+        """Choose a set's protocols. One of several sets takes those that it has, if it has any."""
+        shared = [name for name in self.protocols if name in known] if len(self.sets) > 1 else []
+        return shared or self.protocols or known
+
+    def measured(self, run: Run, network: nn.Module) -> Iterator[Scored]:
+        """Score a run on each set's images."""
+        for given in self.sets:
+            dataset = run.experiment.data if given is None and run.experiment else given
+            if not isinstance(dataset, Dataset):
+                raise ReidkitError(f"Expected data= to be a set from rk.load_data, or a list. Found {given!r:.80}.")
+            numbers = [dataset.split] if self.splits is None else self.chosen_splits(dataset.splits, dataset.label)
+            for split in [scored_set(run, dataset.with_split(number)) for number in numbers]:
+                names = self.chosen_protocols(split.protocols)
+                trials = [trials_of(split, name, self.draw, self.permutations) for name in names]
+                yield from scores_on(run, network, split, trials, self.code)
+
+    def recalled(self, run: Run) -> Iterator[Scored]:
+        """Read a run's stored scores on each set."""
+        stored = stored_scores(run, self.draw)
+        for given in self.sets:
+            label = given or run.record.get("stand_in", run.row.trained_on)
+            labelled = [note for note in stored if note["data"] == label]
+            notes = [note for note in labelled if note["own"]]
+            if given and not notes:
+                notes = labelled
+            if notes and self.splits is not None:
+                numbers = self.chosen_splits(range(1, notes[0]["splits"] + 1), label)
+            else:
+                numbers = sorted({note["split"] for note in notes}) or [run.row.split]
+            for number in numbers:
+                known = {note["scores"]["protocol"]: note for note in notes if note["split"] == number}
+                names = self.chosen_protocols([*known])
+                if not names or set(names) - known.keys():
+                    held = dict.fromkeys(f"{note['data']} ({note['scores']['protocol']})" for note in stored)
+                    raise ReidkitError(
+                        f"Run {run.key} has no stored scores for {', '.join([*names, f'draw={self.draw!r}'])} on "
+                        f"{label}, split {number}, so name its test set: data=rk.load_data(...). "
+                        f"Tested in this way, it has: {', '.join(held) or 'none'}."
+                    )
+                for name in names:
+                    yield checked_current(run, known[name], self.code)
+
+    def scores(self, runs: Iterable[Run]) -> dict[Run, list[Scored]]:
+        """Score each run. Rows that share a model are taken together, so that its weights are read once."""
+        found = {}
+        loaded = None
+        for run in sorted(runs, key=lambda run: run.key):
+            if self.needs_network(run):
+                model = run if run.other_code else run.key
+                if model != loaded:
+                    network = load_network(run)  # even for stored scores, since it checks the code at test time
+                    loaded = model
+                found[run] = list(self.measured(run, network))
+            else:
+                found[run] = list(self.recalled(run))
+            scored = {note["scores"]["protocol"] for note in found[run]}
+            for name in self.protocols:
+                if name not in scored:
+                    raise unknown("protocol of these sets:", name, scored)
+        return found
 
 
-def chosen_protocols(asked: Sequence[str], known: Sequence[str]) -> Sequence[str]:
-    """A set takes those that it has. If it has none, all are tried, and the first that it cannot take is refused."""
-    return [name for name in asked if name in known] or asked or known
+def told_apart(runs: list[Run]) -> dict[str, str]:
+    """Name each run's experiment, by its key, so that runs whose code behaved differently are never pooled.
 
-
-def measured(
-    run: Run, sets: list[Any], splits: Splits, asked: Sequence[str], code: str, **draw: Any
-) -> Iterator[Scored]:
-    for given in sets:
-        dataset = run.experiment.data if given is None and run.experiment else given
-        if not isinstance(dataset, Dataset):
-            raise ReidkitError(f"Expected data= to be a set from rk.load_data, or a list of them. Found {given!r:.80}.")
-        numbers = [dataset.split] if splits is None else chosen_splits(splits, dataset.splits, dataset.label)
-        for split in [scored_set(run, dataset.with_split(number)) for number in numbers]:
-            names = chosen_protocols(asked, split.protocols) if len(sets) > 1 else asked or split.protocols
-            yield from scores_on(run, split, [trials_of(split, name, **draw) for name in names], code)
-
-
-def recalled(run: Run, sets: list[Any], splits: Splits, asked: Sequence[str], code: str, draw: str) -> Iterator[Scored]:
-    """`sets` holds labels, or None for the run's own set."""
-    stored, own_label = stored_scores(run, draw), run.record.get("stand_in", run.row.trained_on)
-    for label in sets:
-        own = [note for note in stored if note["own"] and note["data"] == (label or own_label)]
-        notes = own if label is None else own or [note for note in stored if note["data"] == label]
-        if notes and splits is not None:
-            numbers = chosen_splits(splits, range(1, notes[0]["splits"] + 1), notes[0]["data"])
-        else:
-            numbers = sorted({note["split"] for note in notes}) or [run.row.split]
-        for number in numbers:
-            known = {note["scores"]["protocol"]: note for note in notes if note["split"] == number}
-            names = chosen_protocols(asked, [*known]) if len(sets) > 1 else asked or [*known]
-            if not names or set(names) - known.keys():
-                held = dict.fromkeys(f"{note['data']} ({note['scores']['protocol']})" for note in stored)
-                raise ReidkitError(
-                    f"Run {run.key} has no stored scores for {', '.join([*names, f'the {draw} draw'])} on "
-                    f"{label or own_label}, split {number}, so name its test set: data=rk.load_data(...). "
-                    f"Tested in this way, it has: {', '.join(held) or 'none'}."
-                )
-            yield from (checked_current(run, known[name], code) for name in names)
+    Their records can name the same experiment, if they were made in separate folders or at the same moment.
+    """
+    behaviours: dict[tuple[str, int], list[Witness]] = defaultdict(list)
+    names = {}
+    for run in runs:
+        name = run.record["experiment"]
+        witness = run.record["witness"] or {}
+        seen = behaviours[name, len(run.record["training_people"])]
+        agreeing = (number for number, other in enumerate(seen) if not differences(other, witness))
+        number = next(agreeing, len(seen))
+        if number == len(seen):
+            seen.append(witness)
+        names[run.key] = f"{name}-{number}" if number else name
+    return names
 
 
 def evaluate(
@@ -117,29 +170,47 @@ def evaluate(
     draw: str = "community",
     permutations: str | Path | None = None,
 ) -> pd.DataFrame:
-    """Scores in percent, from each run's last epoch, on `protocols` (default: all) of `data` (default: its own set).
+    """Score each run's last epoch.
 
-    `data` may list several sets, and `splits` is "all" or some of theirs. A run that was opened by its key gives its
-    stored scores unless `data` is loaded: those on its own set, or on the sets whose labels `data` gives.
+    A run that was opened by its key gives its stored scores, unless `data` is a loaded data set.
+
+    Args:
+        runs: What `rk.train` returned; or a run, a key, a list of them, or a dict from labels to any of these.
+        protocols: The name of a protocol, or several. By default, all of the test set's are used.
+        data: The test set, or a list of sets. By default it is each run's own. For stored scores, give a set's label.
+        splits: "all", or the numbers of some of the test set's splits. By default, its present split is used.
+        draw: Which samples of the gallery are used: "community", or SYSU-MM01's "official" ones.
+        permutations: The file that holds the official samples, if it is not in the data set's folder.
+
+    Returns:
+        A row for each run, test split and protocol. It has `label`, `protocol`, the scores in percent (`R1`, `R3`,
+        `R5`, `R10`, `R20`, `mAP` and `mINP`), the key of the `run`, and the conditions of the test.
+
+    Example:
+        data = rk.load_data("sysu", scale="smoke")
+        runs = rk.train({"AGW": rk.presets.agw(data, "smoke")})
+        print(rk.evaluate(runs, "all-single")[["label", "R1", "mAP"]])
     """
     if draw not in DRAWS:
         raise unknown("draw", draw, DRAWS)
     sets = list(data) if isinstance(data, list | tuple) and data else [data]
-    asked = [protocols] if isinstance(protocols, str) else converted("protocols", protocols, list[str] | None) or []
-    rows, code = [], scoring_code()
-    for given, opened in given_labels(runs):
-        from_store = opened.experiment is None and all(isinstance(one, str | None) for one in sets)
-        stood_for = rows_of(given, opened) if from_store or given is not None else {opened.row.method: opened}
-        if len(stood_for) > 1:  # a row that was never scored has nothing to give
-            stood_for = {label: run for label, run in stood_for.items() if stored_scores(run, draw)} or stood_for
-        for label, run in stood_for.items():
-            if from_store:
-                notes = list(recalled(run, sets, splits, asked, code, draw))
-            else:
-                notes = list(measured(run, sets, splits, asked, code, draw=draw, permutations=permutations))
-            for name in set(asked) - (scored := {note["scores"]["protocol"] for note in notes}):
-                raise unknown("protocol of these sets:", name, scored)
-            if given is not None and run.experiment and not run.other_code:
-                store_row(run.files, label, run.row)
-            rows += [table_row(label, run, note) for note in notes]
-    return with_changed_settings(pd.DataFrame(rows))
+    asked = [protocols] if isinstance(protocols, str) else converted("protocols", protocols, list[str] | None)
+    scorer = Scorer(sets, splits, asked or [], draw, permutations)
+
+    given = given_runs(runs)
+    experiments = told_apart([*stored_runs(), *(run for _, run in given)])
+    rows: list[tuple[Any, Run]] = []
+    for label, opened in given:
+        run = replace(opened, record=opened.record | {"experiment": experiments[opened.key]})
+        found = {run.row.method: run} if label is None and scorer.needs_network(run) else rows_of(label, run)
+        if len(found) > 1:  # a row that was never scored has nothing to give
+            found = {name: row for name, row in found.items() if stored_scores(row, draw)} or found
+        rows += found.items()
+    scores = scorer.scores(run for _, run in rows)
+
+    now = time.time_ns()
+    for label, run in given:
+        if label is not None and run.experiment and not run.other_code:
+            store_row(run.files, label, run.row, {"call": now})
+    table = [table_row(label, run, note) for label, run in rows for note in scores[run]]
+    return with_changed_settings(pd.DataFrame(table))

@@ -13,39 +13,43 @@ from reidkit.workbench.files import digest_of
 
 FORMAT = 2
 KEY_LENGTH = 16
+Record = dict[str, Any]  # the contents of a JSON file
 
 
-def family_of(settings: Mapping[str, Any], code: Mapping[str, str]) -> str:
-    """Shared by runs whose settings and code differ only in seed, training images and precision, their parents' too."""
+def family_of(settings: Record, code: Mapping[str, str]) -> str:
+    """Name the runs whose settings and code differ only in seed, training images and precision, their parents' too."""
 
-    def shared(settings: Mapping[str, Any]) -> dict[str, Any]:
+    def shared(settings: Record) -> Record:
+        """Blank what may differ within a family."""
         recipe = {name: value for name, value in settings["recipe"].items() if name not in ("seed", "precision")}
-        return {
-            **settings,
-            "recipe": recipe,
-            **({"parent": settings["parent"] | {"key": None, "checksum": None}} if "parent" in settings else {}),
-            "images": None,
-            "search": settings["search"] and shared(settings["search"]),
-        }
+        blanked = settings | {"recipe": recipe, "images": None}
+        if "parent" in settings:
+            blanked["parent"] = settings["parent"] | {"key": None, "checksum": None}
+        if settings["search"]:
+            blanked["search"] = shared(settings["search"])
+        return blanked
 
     return digest_of([shared(settings), code])[:KEY_LENGTH]
 
 
 def repeats_of(family: str, generation: int, search_generation: int) -> str:
-    """Shared by the runs of a family that also behaved alike: the only ones whose scores are pooled."""
+    """Name the runs of a family that also behaved alike. Only their scores are pooled."""
     return digest_of([family, generation, search_generation])[:KEY_LENGTH]
 
 
 @cache
 def preset(method: str, scale: str) -> Experiment:
+    """Build a preset without its data."""
     return getattr(presets, method)(outline("sysu"), scale)
 
 
-def from_format_1(record: dict[str, Any], sources: Mapping[str, str]) -> dict[str, Any]:
-    """Format 1 had no witnesses or checksums, and gave a run's changes only in words."""
-    settings, usual = record["settings"], preset(record["method"], record["scale"]).description
+def from_format_1(record: Record, sources: Mapping[str, str]) -> Record:
+    """Update a record of format 1, which had no behaviour checks or checksums, and gave changes only in words."""
+    settings = record["settings"]
+    usual = preset(record["method"], record["scale"]).description
 
-    def owner(name: str, stored: Mapping[str, Any], package: Any) -> Owner:
+    def owner(name: str, stored: Record, package: Any) -> Owner:
+        """Describe the network or a loss. It is the user's own if `sources` has it outside the package."""
         own = any(not s.startswith("reidkit.") and stored["name"] in s.split(".")[1:] for s in sources)
         packaged = stored["name"] in package.__all__ and not own
         maker = Part(getattr(package, stored["name"]), Role()).public_name if packaged else stored["name"]

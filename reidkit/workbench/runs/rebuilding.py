@@ -5,7 +5,7 @@ import re
 import warnings
 from collections.abc import Mapping
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import torch
 from torch import nn
@@ -20,48 +20,61 @@ from reidkit.training.network import build_network, place_network
 from reidkit.workbench.hardware.device import clean_state, default_device
 from reidkit.workbench.identity.behaviour import CPU, differences, embedding_witness
 from reidkit.workbench.identity.key import code_of, loop_code
-from reidkit.workbench.runs.formats import preset
+from reidkit.workbench.runs.formats import Record, preset
 
 if TYPE_CHECKING:
     from reidkit.workbench.runs.run import Run
 
+PASS_OPTIONS_AGAIN = (
+    " If an option was a function or another object, pass it again: "
+    "rk.open_run(key, network=functools.partial(MyNetwork, option=...)), and likewise for a module."
+)
+
 
 def network_parts(run: "Run") -> tuple[Part, Mapping[str, Insertion]]:
+    """Return a run's network and its inserted modules, from its experiment or else from its record."""
     if run.experiment is not None:
         return run.experiment.network, run.experiment.modules
+    settings = run.record["settings"]
+    modules = {}
+    for stored in settings.get("modules", []):
+        name = stored["piece"]
+        module = recorded_part(run, name, stored, MODULE, run.record["module_homes"][name])
+        modules[name] = Insertion(module, stored["after"])
+    return recorded_part(run, "network", settings["network"], NETWORK, run.record["network_module"]), modules
 
-    def part(piece: str, stored: Mapping[str, Any], role: Role, home: str) -> Part:
-        library = models if home.startswith("reidkit.models.") else nn if home.startswith("torch.nn.") else None
-        if (maker := run.own_classes.get(piece, getattr(library, stored["name"], None))) is None:
+
+def recorded_part(run: "Run", component: str, stored: Record, role: Role, home: str) -> Part:
+    """Make a network or module from its recorded options, and a class of the package, of torch or of the user."""
+    maker = run.own_classes.get(component)
+    if maker is None and home.startswith(("reidkit.models.", "torch.nn.")):
+        maker = getattr(models if home.startswith("reidkit.") else nn, stored["name"], None)
+    if maker is None:
+        raise ReidkitError(
+            f"Run {run.key} has a {'network' if role is NETWORK else 'module'} of your own, and no code is run "
+            f"from a run folder. Define it again, and pass it: rk.open_run(key, {component}={stored['name']})."
+        )
+    options = {}
+    if isinstance(maker, partial):
+        options.update(maker.keywords)
+        maker = maker.func
+    if isinstance(checked_module(maker), nn.Module):
+        return Part.of(maker, role, {})
+    defaults = Part(maker, role).defaults
+    for name, value in stored["options"].items():
+        if name in options or (name in defaults and plain(defaults[name]) == value):
+            continue
+        if re.search(r'"<\w+>"', json.dumps(value)):  # how a record writes an object
             raise ReidkitError(
-                f"Run {run.key} has a {'network' if role is NETWORK else 'module'} of your own, and no code is run "
-                f"from a run folder. Define it again, and pass it: rk.open_run(key, {piece}={stored['name']})."
+                f"The option {name} of run {run.key} was {value}, which its record cannot hold. Give it again: "
+                f"rk.open_run(key, {component}=functools.partial({stored['name']}, {name}=...))."
             )
-        maker, given = (maker.func, maker.keywords) if isinstance(maker, partial) else (maker, {})
-        if isinstance(checked_module(maker), nn.Module):
-            return Part.of(maker, role, {})
-        defaults, options = Part(maker, role).defaults, {}
-        for name, value in stored["options"].items():
-            if name in given or (name in defaults and plain(defaults[name]) == value):
-                continue
-            if re.search(r'"<\w+>"', json.dumps(value)):
-                raise ReidkitError(
-                    f"The option {name} of run {run.key} was {value}, which its record cannot hold. Give it again: "
-                    f"rk.open_run(key, {piece}=functools.partial({stored['name']}, {name}=...))."
-                )
-            options[name] = tuple(value) if isinstance(value, list) and isinstance(defaults.get(name), tuple) else value
-        return Part.of(maker, role, options | given)
-
-    settings, homes = run.record["settings"], run.record.get("module_homes", {})
-    modules = {
-        m["piece"]: Insertion(part(m["piece"], m, MODULE, homes[m["piece"]]), m["after"])
-        for m in settings.get("modules", [])
-    }
-    return part("network", settings["network"], NETWORK, run.record["network_module"]), modules
+        options[name] = tuple(value) if isinstance(value, list) and isinstance(defaults.get(name), tuple) else value
+    return Part.of(maker, role, options)
 
 
 def may_have_changed(run: "Run") -> bool:
-    """True for a run without a witness whose network or preprocessing no longer reads as it did."""
+    """Tell whether a run of format 1, which has no behaviour check, had another network or preprocessing."""
     if run.record["embedding_witness"]:
         return False
     now = {"network": code_of(network_parts(run)[0]), "loop": loop_code(preset("agw", "smoke"))}
@@ -69,9 +82,9 @@ def may_have_changed(run: "Run") -> bool:
 
 
 def with_weights(
-    network: Part, modules: Mapping[str, Insertion], record: Mapping[str, Any], weights: Mapping[str, torch.Tensor]
+    network: Part, modules: Mapping[str, Insertion], record: Record, weights: Mapping[str, torch.Tensor]
 ) -> nn.Module:
-    """On the CPU, in eval mode. Every weight must be given."""
+    """Build a network with these weights, which must be all of them, on the CPU and in eval mode."""
     size = tuple(record["settings"]["recipe"]["image_size"])
     with clean_state(CPU):
         built = build_network(network, modules, len(record["training_people"]), size)
@@ -84,15 +97,22 @@ def with_weights(
 
 
 def load_network(run: "Run", device: torch.device | str | None = None) -> nn.Module:
-    """The trained network, which takes normalised `(visible, infrared)`, in eval mode on `device` or the default."""
-    parts, weights, witness = network_parts(run), run.weights("network."), run.record["embedding_witness"]
-    advice = (
-        " If an option was a function or another object, pass it again: rk.open_run(key, network=functools.partial("
-        "MyNetwork, option=...)), and likewise for a module."
-    ) * (run.experiment is None and bool(run.own_classes))
+    """Build a run's trained network, and check that it gives the features that it gave after training.
+
+    Args:
+        run: A finished run.
+        device: Where to put the network. By default it goes to the GPU, if there is one.
+
+    Returns:
+        The network in eval mode. It takes normalised batches `(visible, infrared)`, and returns `rk.Features`.
+    """
+    parts = network_parts(run)
+    weights = run.weights("network.")
+    witness = None if run.other_code else run.record["embedding_witness"]
+    advice = PASS_OPTIONS_AGAIN if run.own_classes else ""
     try:
         network = with_weights(*parts, run.record, weights)
-        differs = witness and not run.other_code and differences(witness, embedding_witness(network, run.image_size))
+        differs = witness and differences(witness, embedding_witness(network, run.image_size))
     except Exception as error:
         if not advice:
             raise
