@@ -14,6 +14,7 @@ from reidkit.experiment.variant import GENERAL, values_of
 from reidkit.workbench.identity.behaviour import embedding_witness
 from reidkit.workbench.jobs.job import Job
 from reidkit.workbench.runs.formats import Record
+from reidkit.workbench.runs.leaks import origins
 from reidkit.workbench.runs.rebuilding import with_weights
 
 
@@ -56,7 +57,7 @@ def record_of(job: Job) -> Record:
         "network_module": home_of(experiment.network),
         "module_homes": {name: home_of(insertion.module) for name, insertion in experiment.modules.items()},
         "search": job.search and job.search.key,
-        "ancestors": experiment.parent.lineage if experiment.parent else [],
+        "ancestors": origins(experiment).lineage,
         "steps": job.steps,
         "versions": {"reidkit": __version__, "python": platform.python_version()} | libraries,
         "imported": False,

@@ -90,8 +90,9 @@ def reproduce(
     rows = {f"{name}: {label}": row for name, notebook in notebooks.items() for label, row in notebook.jobs.items()}
     missing = finished.to_train(chain(*rows.values()))
     if missing and no_wait:
-        placement.submit(missing)
-        print(f"Slurm has {len(missing)} jobs. No table is made yet: run this command again to pick up the results.")
+        queue = placement.submit(missing)
+        failures |= {f"run {key}": reason(error) for key, error in queue.failures.items()}
+        print(f"Slurm has {len(queue.left)} jobs. No table is made yet: run this command again to pick up the results.")
         return failures
     broken_runs = placement.train(missing, labels_of(rows))
 

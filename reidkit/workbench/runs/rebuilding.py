@@ -21,6 +21,7 @@ from reidkit.workbench.hardware.device import clean_state, default_device
 from reidkit.workbench.identity.behaviour import CPU, differences, embedding_witness
 from reidkit.workbench.identity.key import code_of, loop_code
 from reidkit.workbench.runs.formats import Record, preset
+from reidkit.workbench.runs.leaks import mark_origin
 
 if TYPE_CHECKING:
     from reidkit.workbench.runs.run import Run
@@ -126,4 +127,5 @@ def load_network(run: "Run", device: torch.device | str | None = None) -> nn.Mod
         warnings.warn(
             f"The code has changed since run {run.key} was trained, so its features may differ.", stacklevel=2
         )
+    mark_origin(network, run.lineage, run.training_pictures)
     return network.to(device or default_device())
