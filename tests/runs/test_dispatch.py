@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from dataclasses import replace
 
 import pytest
 
@@ -37,13 +38,14 @@ def test_weights_that_cannot_be_fetched_are_tried_once_and_stop_no_other_run(agw
 
 
 @pytest.mark.parametrize("scale", ["short", "paper"])
-def test_a_full_size_run_never_goes_to_the_cpu_beside_an_idle_gpu(scale, smoke_sysu, outputs, monkeypatch):
+def test_a_full_size_run_never_goes_to_the_cpu_beside_an_idle_gpu(scale, agw, outputs, monkeypatch):
     def refuse():
         raise rk.ReidkitError("The GPU is idle.")
 
     monkeypatch.setattr(dispatch, "refuse_idle_gpu", refuse)
+    full_size = replace(agw, scale=scale)
     with pytest.raises(rk.ReidkitError, match="The GPU is idle"):
-        dispatch.Placement().train(jobs_of(rk.presets.agw(smoke_sysu, scale))["agw"], {})
+        dispatch.Placement().train(jobs_of(full_size)["agw"], {})
 
 
 @pytest.mark.slow

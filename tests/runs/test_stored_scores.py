@@ -85,7 +85,11 @@ def test_no_stored_score_stands_for_another(copied, asked):
         rk.evaluate(rk.open_run(copied[0]), **asked)
 
 
-@pytest.mark.parametrize("change", [(draws, "TRIALS", 3), (protocols, "same_room", protocols.same_person_and_camera)])
+def nothing_removed(_protocol, queries, gallery):
+    return np.zeros((len(queries), len(gallery)), bool)
+
+
+@pytest.mark.parametrize("change", [(draws, "TRIALS", 3), (protocols.Protocol, "removed", nothing_removed)])
 def test_scores_follow_the_scoring_code(copied, smoke_sysu, monkeypatch, change):
     key, scores = copied
     monkeypatch.setattr(*change)
