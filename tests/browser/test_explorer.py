@@ -45,7 +45,7 @@ def test_an_explorer_follows_stops_and_leaves_a_picture(outputs, page, lab, wait
     page.get_by_text("beta = 7.5 has not been trained").wait_for()
     button.click()
     page.get_by_text("beta = 7.5: Rank-1").wait_for()
-    page.get_by_text("at smoke scale, with seed 3").wait_for()
+    page.get_by_text("at smoke scale, with the seeds [3]").wait_for()
     wait_for_kernel()
     assert page.locator(".jp-OutputArea img:visible").count() == 1 and not still.is_visible()
     page.screenshot(path=tmp_path / "live.png")
@@ -60,7 +60,7 @@ def test_an_explorer_follows_stops_and_leaves_a_picture(outputs, page, lab, wait
     assert not error.is_visible() and still.is_visible() and still.get_attribute("src") != untrained
 
     command(page, "notebook:run-all-cells")
-    page.get_by_text("with seed 0").wait_for()
+    page.get_by_text("with the seeds [0]").wait_for()
     execute(page, "seeds = [3]")
     page.get_by_role("button", name="Look again").click()
     page.get_by_text("Finished: beta = 7.5.").wait_for()

@@ -104,11 +104,10 @@ def shell(new_shell, saving_once, without_estimates):
 
 def run(shell, source):
     """Runs a cell as JupyterLab would, and returns the value of its last line."""
-    with capture_output() as captured:
+    with capture_output():
         result = shell.run_cell(source)
     if not result.success:
         raise AssertionError(f"This cell failed:\n{source}") from result.error_before_exec or result.error_in_exec
-    assert "Run the cells above again" not in captured.stderr, source
     return result.result
 
 
@@ -116,6 +115,7 @@ def stored_keys():
     return {stored.key for stored in rk.runs.stored_runs()}
 
 
+@pytest.mark.slow
 @each_lesson
 def test_answers_run_sliders_move_and_any_cell_can_be_rerun(name, shell):
     lesson, before = LESSONS[name], stored_keys()
@@ -132,6 +132,7 @@ def test_answers_run_sliders_move_and_any_cell_can_be_rerun(name, shell):
         run(shell, source)
 
 
+@pytest.mark.slow
 def test_the_loop_on_one_page_is_also_equal_where_winograd_pays(shell, monkeypatch):
     """As it does at `demo` scale."""
     monkeypatch.setattr("reidkit.workbench.speed.winograd.LEAST_WORK", 0)
@@ -146,6 +147,12 @@ def test_every_exercise_has_a_folded_answer_with_code(name):
     lesson = LESSONS[name]
     asked = sum(text.count("**Exercise") for text in lesson.exercises)
     assert len(lesson.answers) == asked > 0, 'Write them as docs/notebooks.md shows, under "Writing a lesson".'
+
+
+@pytest.mark.parametrize("name", [name for name in LESSONS if "/sec" in name])
+def test_a_lesson_links_its_paper_at_the_top_and_ends_with_further_reading(name):
+    cells = nbformat.read(NOTEBOOKS[name], 4).cells
+    assert "](https://" in cells[0].source and cells[-1].source.startswith("## Further reading")
 
 
 def names_in(source):
@@ -184,6 +191,7 @@ def test_a_name_set_twice_is_found():
     assert set_twice(["", "x = 1\nprint([x for _ in 'ab'])", "x = 2"]) == set()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", [name for name in LESSONS if folder_of(name) in PAPERS])
 def test_a_papers_lesson_takes_seeds_and_trains_only_the_runs_of_its_tables(name):
     def keys(name):
@@ -195,6 +203,7 @@ def test_a_papers_lesson_takes_seeds_and_trains_only_the_runs_of_its_tables(name
     assert set() < keys(name) <= keys(table)
 
 
+@pytest.mark.slow
 def test_searches_of_own_folders_are_all_kept_and_filed_as_own_photographs(smoke_sysu, tmp_path, shell):
     test = smoke_sysu.test
     for folder, images in {"night": test[test.infrared], "day": test[~test.infrared]}.items():

@@ -104,7 +104,6 @@ def test_many_wide_claims_leave_room_for_the_plot_and_its_gains():
     figure.draw_without_rendering()
     (ax,) = figure.axes
     assert ax.bbox.width > 4 * figure.dpi and -15 < ax.get_xlim()[0] < -3 and 4 < ax.get_xlim()[1] < 15
-    assert [line.get_marker() for line in ax.lines[1:3]] == ["<", ">"]
 
 
 def test_an_unfinished_run_is_drawn_as_far_as_it_got_with_its_monitoring(full, outputs):

@@ -116,7 +116,8 @@ def test_the_numbers_of_a_large_heat_map_stay_in_their_cells_at_any_size(at):
 
 
 def lines_by_name(ax):
-    return {name: line.get_xydata().tolist() for line, name in zip(*ax.get_legend_handles_labels(), strict=True)}
+    name_of = {key.get_color(): name for key, name in zip(*ax.get_legend_handles_labels(), strict=True)}
+    return {name_of[bars[0].get_color()]: bars[0].get_xydata().tolist() for bars in ax.containers}
 
 
 @pytest.mark.parametrize(("column", "usual"), [("protocol", "all-single"), ("method", "lpgat")])
@@ -135,7 +136,7 @@ def test_each_variant_has_its_own_line_named_by_its_label_or_its_changes(at):
     scores = pd.concat(at([10 * beta + tau], tau=tau, beta=beta) for beta in (1, 2) for tau in (1, 3))
     expected = [[[1, 11], [3, 13]], [[1, 21], [3, 23]]]
     by_changes = lines_by_name(plots.sweep(scores, "tau", metrics="R1").axes[0])
-    assert by_changes == dict(zip(["beta=1: Rank-1", "beta=2: Rank-1"], expected, strict=True))
+    assert by_changes == dict(zip(["beta=1: Rank-1", "no other change: Rank-1"], expected, strict=True))
     named = scores.assign(label=["Base, tau = 1", "Base, tau = 3", "Ours, tau = 1", "Ours, tau = 3"])
     by_label = lines_by_name(plots.sweep(named, "tau", metrics="R1").axes[0])
     assert by_label == dict(zip(["Base: Rank-1", "Ours: Rank-1"], expected, strict=True))

@@ -97,7 +97,7 @@ def test_a_sweep_trains_only_from_its_button(full, outputs, unrendered):
 
 def test_a_sweep_says_what_its_buttons_train_and_how_long_they_take(full, outputs, unrendered):
     explorer = widgets.sweep_explorer(full.vary(epochs=30), "beta", [1, 2, 3], seeds=[4, 5])  # a minute for each run
-    assert "lpgat (epochs=30) on generated-sysu, at smoke scale, with seeds 4, 5" in explorer.overview.value
+    assert "lpgat (epochs=30) on generated-sysu, at smoke scale, with the seeds [4, 5]" in explorer.overview.value
     assert "fixed when this cell ran" in explorer.overview.value and 'scale = "short"' in explorer.overview.value
     assert "takes about 2 minutes" in explorer.status.value
     assert "trains 3 values in about 6 minutes" in explorer.status.value
@@ -111,7 +111,7 @@ def test_a_sweep_trains_all_its_missing_values_under_the_present_parameters(full
     present.update(data=full.data.held_out(), seeds=[7])
     explorer.all_button.click()
     assert [(run.record["data"], run.seed) for run in rk.runs.stored_runs()] == [("generated-sysu-held-out", 7)] * 2
-    assert "generated-sysu-held-out, at smoke scale, with seed 7" in explorer.overview.value
+    assert "generated-sysu-held-out, at smoke scale, with the seeds [7]" in explorer.overview.value
     assert explorer.all_button.disabled and provenance_of(explorer.figure()).labels == ["generated-sysu-held-out"]
 
 

@@ -5,9 +5,9 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Circle, Ellipse
 
 from reidkit.models.resnet import stage_channels, stage_sizes
-from reidkit.workbench.lessons.drawing import Point, arrow, box, canvas, label, tint
+from reidkit.workbench.lessons.drawing import Point, canvas, label
 from reidkit.workbench.report.style import INFRARED, MUTED, PALETTE, RIGHT, VISIBLE, WRONG
-from tools.diagrams.people import pedestrian
+from tools.diagrams.shapes import arrow, box, pedestrian, tint
 
 GATE, CRITIC, CONSENSUS = RIGHT, PALETTE[3], WRONG
 

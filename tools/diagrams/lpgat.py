@@ -7,9 +7,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Circle, Rectangle
 
-from reidkit.workbench.lessons.drawing import Point, arrow, box, canvas, dots, label, tint
+from reidkit.workbench.lessons.drawing import Point, canvas, dots, label
 from reidkit.workbench.report.style import INFRARED, INK, MUTED, PALETTE, RIGHT, VISIBLE, WRONG
-from tools.diagrams.people import pedestrian
+from tools.diagrams.shapes import arrow, box, pedestrian, tint
 
 _SIDES = {False: (VISIBLE, "o"), True: (INFRARED, "^")}  # by `infrared`: colour and marker
 

@@ -1,14 +1,15 @@
 """Figures for the lessons on CAJ, DEEN, DNS and PMT."""
 
 from collections.abc import Mapping, Sequence
-from itertools import pairwise, product
+from itertools import product
 
 from matplotlib.figure import Figure
+from matplotlib.text import Text
 from torch import Tensor
 from torchvision.utils import make_grid
 
 from reidkit.augmentations import pixels
-from reidkit.workbench.lessons.drawing import arrow, box, canvas
+from reidkit.workbench.lessons.drawing import canvas, label
 from reidkit.workbench.report.style import INFRARED, MUTED, VISIBLE, panels
 
 
@@ -39,19 +40,19 @@ def flow(layers: Sequence[Sequence[str]]) -> Figure:
     Returns:
         The figure.
     """
-    width = 1.25  # of a box, in inches
-    pitch = 1.7  # from one column to the next
+    pitch = 1.7  # inches from one column to the next
     height = 0.75 * max(map(len, layers)) + 0.1
     figure, ax = canvas(pitch * len(layers), height)
-    columns = []
+    previous: list[Text] = []
     for number, names in enumerate(layers):
         top = (height + 0.75 * (len(names) - 1)) / 2
-        centres = [(pitch * (number + 0.5), top - 0.75 * row) for row in range(len(names))]
-        columns.append(centres)
-        for centre, name in zip(centres, names, strict=True):
+        column = []
+        for row, name in enumerate(names):
             colour = {"Visible": VISIBLE, "Infrared": INFRARED}.get(name.split()[0], MUTED)
-            box(ax, centre, (width, 0.55), name, colour)
-    for before, after in pairwise(columns):
-        for (left, start), (right, end) in product(before, after):
-            arrow(ax, (left + width / 2, start), (right - width / 2, end))
+            frame = {"boxstyle": "round,pad=0.6", "facecolor": (colour, 0.15), "edgecolor": colour}
+            column.append(label(ax, (pitch * (number + 0.5), top - 0.75 * row), name, bbox=frame))
+        for start, end in product(previous, column):
+            arrow = {"arrowstyle": "-|>", "color": MUTED, "shrinkA": 7, "shrinkB": 7}
+            ax.annotate("", (0, 0.5), (1, 0.5), xycoords=end, textcoords=start, arrowprops=arrow)
+        previous = column
     return figure

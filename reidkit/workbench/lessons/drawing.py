@@ -1,14 +1,12 @@
-"""Fixed layouts, which sliders redraw quickly, and shapes to draw on them. One unit is one inch, and y points up."""
+"""Fixed layouts, which sliders redraw quickly, and text and markers to put on them. One unit is one inch, and y points up."""
 
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure
 from matplotlib.layout_engine import PlaceHolderLayoutEngine
-from matplotlib.patches import FancyArrowPatch, FancyBboxPatch
+from matplotlib.text import Text
 from numpy.typing import ArrayLike
 
 from reidkit.workbench.report.style import INK, MUTED, Picture
@@ -47,34 +45,13 @@ def heading(ax: Axes, title: str, caption: str = "") -> None:
     ax.text(0.5, -0.05, caption, transform=ax.transAxes, ha="center", va="top", fontsize=9, color=MUTED)
 
 
-def tint(colour: str, strength: float = 0.15) -> np.ndarray:
-    """Mixes a colour with white, and returns its red, green and blue."""
-    return 1 - strength * (1 - np.array(to_rgb(colour)))
-
-
-def label(ax: Axes, at: Point, text: str, **style: Any) -> None:
+def label(ax: Axes, at: Point, text: str, **style: Any) -> Text:
     """Writes text centred on `at`."""
     usual: dict[str, Any] = {"ha": "center", "va": "center", "fontsize": 9.5, "color": INK, "zorder": 4}
-    ax.text(*at, text, **usual | style)
+    return ax.text(*at, text, **usual | style)
 
 
 def dots(ax: Axes, points: ArrayLike, **style: Any) -> None:
     """Draws markers at one point (2,) or at several (N, 2)."""
     x, y = np.asarray(points).T
     ax.scatter(x, y, **style)
-
-
-def box(ax: Axes, centre: Point, size: Point, text: str = "", colour: str = MUTED, **style: Any) -> None:
-    """Draws a rounded, tinted box. `style` goes to the patch, as in linestyle="--" or fill=False."""
-    corner = (centre[0] - size[0] / 2, centre[1] - size[1] / 2)
-    usual: dict[str, Any] = {"facecolor": tint(colour), "edgecolor": colour, "linewidth": 1.2, "zorder": 2}
-    ax.add_patch(FancyBboxPatch(corner, *size, boxstyle="round,pad=0,rounding_size=0.06", **usual | style))
-    label(ax, centre, text)
-
-
-def arrow(ax: Axes, *points: Point, colour: str = MUTED, **style: Any) -> None:
-    """Draws straight segments through `points`, with an arrowhead on the last segment."""
-    for start, end in pairwise(points):
-        head = "-|>" if end == points[-1] else "-"
-        usual: dict[str, Any] = {"arrowstyle": head, "linewidth": 1.2, "zorder": 3, "mutation_scale": 11}
-        ax.add_patch(FancyArrowPatch(start, end, color=colour, shrinkA=0, shrinkB=0, **usual | style))

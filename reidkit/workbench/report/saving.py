@@ -1,6 +1,5 @@
 """Writes a figure with its provenance: stamped for a report, or at a journal's width without the stamp."""
 
-from collections.abc import Iterable
 from copy import deepcopy
 from math import ceil
 from pathlib import Path
@@ -12,7 +11,7 @@ from matplotlib.text import Text
 
 from reidkit.errors import ReidkitError, unknown
 from reidkit.workbench.files import atomic
-from reidkit.workbench.report.provenance import Provenance, Source, provenance_of
+from reidkit.workbench.report.provenance import Provenance, provenance_of
 from reidkit.workbench.report.style import MUTED, plain
 
 COLUMN = 3.4  # inches
@@ -61,11 +60,6 @@ def save_figure(
         with atomic(path) as scratch:
             figure.savefig(scratch, format=kind, metadata=metadata[kind], **size)  # type: ignore[arg-type]
     return paths
-
-
-def caveat_on(sets: Iterable[str], scales: Iterable[str]) -> str:
-    """Until the notebook asks a Provenance."""
-    return Provenance((*(Source(data=name) for name in sets), *(Source(scale=scale) for scale in scales))).caveat
 
 
 def _for_journal(original: Figure, width: float, caveat: str) -> Figure:

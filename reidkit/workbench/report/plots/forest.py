@@ -3,14 +3,14 @@
 from textwrap import fill
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from matplotlib.transforms import ScaledTranslation
 
 from reidkit.errors import ReidkitError
-from reidkit.workbench.report.plots.legends import metric_title
+from reidkit.workbench.report.plots.legends import legend_below, metric_title
 from reidkit.workbench.report.provenance import attach
 from reidkit.workbench.report.style import INK, MUTED, RIGHT, WRONG, panels, plain
 from reidkit.workbench.report.tables.table import Table
@@ -28,7 +28,7 @@ def forest(verdicts: Table | pd.DataFrame, ax: Axes | None = None) -> Figure:
         ax: The axes to draw on. By default a new figure is made.
 
     Returns:
-        The figure. An interval that goes far beyond all the gains is cut off, and ends in an arrowhead.
+        The figure. An interval that goes far beyond all the gains runs off the edge of the axes.
     """
     frame: Any = getattr(verdicts, "frame", verdicts)
     if "verdict" not in getattr(frame, "columns", ()):
@@ -41,20 +41,23 @@ def forest(verdicts: Table | pd.DataFrame, ax: Axes | None = None) -> Figure:
     groups = frame.groupby(["where", "verdict_on"], sort=False)
     width = 5.5 + 0.07 * frame["step"].str.len().max()  # the axes keep about 5 inches, however long the names are
     figure, (ax,) = panels(ax, 1, (width, 1.9 + 0.26 * (len(frame) + len(groups))))
-    limit = 2 * max(5, frame[["gain", "printed_gain"]].abs().max(axis=None))
     names: list[str] = []
     headings = []
     for (where, subject), rows in groups:
         if len(subjects) > 1:
-            place = ax.get_yaxis_transform()
-            box = {"facecolor": "white", "linewidth": 0, "pad": 1}
-            ax.text(0.01, len(names), plain(f"on {subject}"), transform=place, va="center", fontsize=8, bbox=box)
+            ax.annotate(plain(f"on {subject}"), (0.01, len(names) + 0.2), xycoords=("axes fraction", "data"), size=8)
         headings.append(len(names))
         names.append(where)
         for row in rows.to_dict("records"):
-            _draw_claim(ax, row, len(names), limit)
+            colour, marker = _LOOKS[row["verdict"]]
+            ax.plot([row["low"], row["high"]], [len(names)] * 2, color=colour)
+            ax.plot(row["gain"], len(names), marker=marker, color=colour, markersize=6)
+            ax.plot(row["printed_gain"], len(names), **_PRINTED)
             names.append(row["step"])
     ax.axvline(0, color=INK, linewidth=0.8)
+    # With two seeds an interval can span a thousand points, which would hide the gains.
+    limit = 2 * max(5, frame[["gain", "printed_gain"]].abs().max(axis=None))
+    ax.set_xlim(*np.clip(ax.get_xlim(), -limit, limit))
     ax.set_yticks(range(len(names)), map(plain, names), fontsize=9, color=INK)
     for position in headings:
         ax.get_yticklabels()[position].set_fontweight("bold")
@@ -66,18 +69,5 @@ def forest(verdicts: Table | pd.DataFrame, ax: Axes | None = None) -> Figure:
     ax.set_title(plain(fill(f"Verdicts on {' and '.join(subjects)}", 60) + f"\n{bars}"))
     keys = [Line2D([], [], color=colour, marker=marker, label=name) for name, (colour, marker) in _LOOKS.items()]
     keys.append(Line2D([], [], label="printed in the paper", **_PRINTED))
-    below = ax.transAxes + ScaledTranslation(0, -0.45, figure.dpi_scale_trans)
-    ax.legend(handles=keys, loc="upper right", bbox_to_anchor=(1, 0), bbox_transform=below, ncols=4, columnspacing=1)
+    legend_below(ax, 3.5, handles=keys, ncols=4)
     return attach(figure, verdicts)
-
-
-def _draw_claim(ax: Axes, claim: dict[str, Any], row: int, limit: float) -> None:
-    """Draws one claim. With few seeds an interval can span a thousand points, so it is cut off at ±`limit`."""
-    colour, marker = _LOOKS[claim["verdict"]]
-    ax.plot([max(claim["low"], -limit), min(claim["high"], limit)], [row, row], color=colour)
-    if claim["low"] < -limit:
-        ax.plot(-limit, row, "<", color=colour, markersize=4)
-    if claim["high"] > limit:
-        ax.plot(limit, row, ">", color=colour, markersize=4)
-    ax.plot(claim["gain"], row, marker=marker, color=colour, markersize=6)
-    ax.plot(claim["printed_gain"], row, **_PRINTED)

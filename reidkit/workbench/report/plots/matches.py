@@ -14,7 +14,7 @@ from matplotlib.figure import Figure
 from torch import nn
 
 from reidkit.errors import ReidkitError
-from reidkit.metrics import cosine_chunks, unit_rows
+from reidkit.metrics import cosine_chunks, rank_queries, unit_rows
 from reidkit.workbench.data import Dataset, pixels
 from reidkit.workbench.report.plots.grad_cam import grad_cam as grad_cam_maps
 from reidkit.workbench.report.plots.runs import by_name, embedded_test_set
@@ -51,16 +51,13 @@ class Retrieval:
         features = self.features
         if self.run.testing.rank_by == "cosine":
             features = unit_rows(features, np.arange(len(features)))
-        mistakes = np.zeros(len(trials.queries), int)  # the wrong images ahead of each query's first true match
+        ranks: list[int] = []
         for chunk, similarity in cosine_chunks(features[trials.queries], features[gallery]):
             queries = trials.queries[chunk]
-            kept = ~trials.removed(queries, gallery)
-            true = kept & (person[queries, None] == person[gallery])
-            best = similarity.max(axis=1, keepdims=True, where=true, initial=-np.inf)
-            ahead = kept & ~true & (similarity >= best)  # a tie counts against the query, as it does in the scores
-            mistakes[chunk] = np.where(true.any(axis=1), ahead.sum(axis=1), 0)
-        worst_first = np.argsort(-mistakes, kind="stable")[: np.count_nonzero(mistakes)]
-        return (worst_first + 1).tolist()
+            (outcomes,) = rank_queries(similarity, person[queries], person[gallery], trials.removed(queries, gallery))
+            ranks.extend(outcomes.first_rank)
+        rank_of = dict(zip(_answerable(trials), ranks, strict=True))
+        return sorted((query for query in rank_of if rank_of[query] > 1), key=lambda query: -rank_of[query])
 
     def draw(self, ax: Axes, trials: Protocol, queries: Sequence[int], top: int, grad_cam: bool) -> Figure:
         """Draws a row of matches for each query, and under it a row of Grad-CAM maps if they are asked for."""
@@ -164,7 +161,9 @@ def ranked_matches(
     if not all(np.array_equal(model.data.test.paths, dataset.test.paths) for model in models):
         raise ReidkitError("These runs have different test images. Pass runs of one split, or one test set as data=.")
     trials = trials_of(dataset, protocol or dataset.protocols[0], draw, permutations or None)
-    numbers = list(queries) if isinstance(queries, Sequence | np.ndarray) else _evenly_spaced(trials, queries)
+    numbers = list(queries) if isinstance(queries, Sequence | np.ndarray) else []
+    if isinstance(queries, Integral):
+        numbers = _evenly_spaced(_answerable(trials), int(queries))
     if top is None:
         top = 10 if len(models) == 1 else 5
     if not numbers or not isinstance(top, Integral) or top < 1:
@@ -177,14 +176,19 @@ def ranked_matches(
     return figure
 
 
-def _evenly_spaced(trials: Protocol, count: int) -> list[int]:
-    """Picks the numbers of `count` evenly spaced queries, among those that have a true match."""
+def _answerable(trials: Protocol) -> list[int]:
+    """Returns the numbers of the queries that have a true match. The others are not scored."""
     gallery = trials.galleries[0]
     person = trials.images.person
-    answerable = []
+    numbers = []
     for number, query in enumerate(trials.queries, start=1):
         matches = gallery[person[gallery] == person[query]]
         if not trials.removed(np.array([query]), matches).all():
-            answerable.append(number)
-    count = min(count, len(answerable)) if isinstance(count, Integral) else 0
-    return [answerable[(2 * row + 1) * len(answerable) // (2 * count)] for row in range(count)]
+            numbers.append(number)
+    return numbers
+
+
+def _evenly_spaced(numbers: list[int], count: int) -> list[int]:
+    """Picks `count` of the numbers, evenly spaced."""
+    count = min(count, len(numbers))
+    return [numbers[(2 * row + 1) * len(numbers) // (2 * count)] for row in range(count)]

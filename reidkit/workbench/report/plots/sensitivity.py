@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import seaborn as sns
+from matplotlib.artist import setp
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.transforms import ScaledTranslation
 
 from reidkit.errors import ReidkitError
-from reidkit.workbench.report.plots.legends import metric_title
+from reidkit.workbench.report.plots.legends import legend_below, metric_title
 from reidkit.workbench.report.plots.sweep_series import Sweep
 from reidkit.workbench.report.provenance import attach
-from reidkit.workbench.report.style import MARKERS, MUTED, Panels, line_style, panels, plain, with_journal_text
+from reidkit.workbench.report.style import MUTED, PALETTE, Panels, panels, plain, with_journal_text
 from reidkit.workbench.report.sweeps import in_order, is_number, shown
 
 METRICS = ("R1", "mAP")
@@ -112,17 +112,15 @@ def draw_sweep(
     ticks = [plain(f"{label}\ncollapsed" if label in collapsed else label) for label in labels]
     ax.set_xticks(list(places.values()), ticks)
     ax.minorticks_off()
-    legend_gap = 0.65 if collapsed else 0.5  # inches below the axes
+    legend_gap = 5 if collapsed else 4
     if not scale and len(labels) * longest > room:
         ax.set_xticklabels(ticks, rotation=30, ha="right")
-        legend_gap += 0.3
+        legend_gap += 2
     if numeric and scale != "linear":
         title += " (log scale)" if scale else " (not to scale)"
     ax.set(xlabel=plain(title), ylabel="Score (%)")
     add_caption(ax, found)
-    below = ax.transAxes + ScaledTranslation(0, -legend_gap, ax.figure.dpi_scale_trans)
-    columns = 3 if len(found.series) == 1 else 2
-    ax.legend(loc="upper center", bbox_to_anchor=(0.5, 0), bbox_transform=below, ncols=columns, columnspacing=1)
+    legend_below(ax, legend_gap, ncols=3 if len(found.series) == 1 else 2)
     return places
 
 
@@ -130,31 +128,22 @@ def _draw_scores(ax: Axes, found: Sweep, metrics: Sequence[str], places: Mapping
     """Draws a line, or a set of bars, for each series and metric."""
     if not metrics:
         raise ReidkitError('Expected at least one metric, as in metrics="mAP", but found none.')
-    names = found.names()
-    lines = []
-    for number, (index, metric) in enumerate(product(range(len(names)), metrics)):
-        label = plain(f"{names[index]}: {metric_title(metric)}".removeprefix(": "))
-        points = []
-        for result in found.series[index]:
+    points = []
+    for (series, name), metric in product(zip(found.series, found.names(), strict=True), metrics):
+        line = plain(f"{name}: {metric_title(metric)}".removeprefix(": "))
+        for result in series:
             place = places[found.point(result)[0]]
-            points += [{"place": place, "score": score, "line": label} for score in result.by_seed(metric)]
-        style = line_style(number) | {"marker": MARKERS[number % len(MARKERS)]}
-        if len(names) > 1 and len(metrics) > 1:  # the colour gives the series, and the dashes give the metric
-            style |= line_style(metrics.index(metric)) | {"color": line_style(index)["color"]}
-        lines.append((label, pd.DataFrame(points), style))
-    common = {"x": "place", "y": "score", "errorbar": "sd", "ax": ax}
+            points += [{"place": place, "score": score, "line": line} for score in result.by_seed(metric)]
+    frame = pd.DataFrame(points)
+    colours = sns.color_palette(PALETTE, frame["line"].nunique())
+    common = {"x": "place", "y": "score", "hue": "line", "palette": colours, "errorbar": "sd", "ax": ax}
     if as_lines:
-        for label, frame, style in lines:
-            sns.lineplot(frame, label=label, err_style="bars", err_kws={"capsize": 3}, **style, **common)
+        sns.lineplot(frame, style="line", markers=True, err_style="bars", err_kws={"capsize": 3}, **common)
         ax.margins(y=0.15)
     else:
-        colours = {label: style["color"] for label, _, style in lines}
-        look = {"palette": colours, "saturation": 1, "capsize": 0.1, "err_kws": {"linewidth": 1.2}}
-        sns.barplot(pd.concat(frame for _, frame, _ in lines), hue="line", native_scale=True, **look, **common)
-        keys = ax.get_legend_handles_labels()[0]
-        for bars, key in zip(ax.containers[1::2], keys[1::2], strict=True):
-            for bar in [*bars, key]:
-                bar.set(hatch="//", edgecolor="white")
+        sns.barplot(frame, native_scale=True, saturation=1, capsize=0.1, err_kws={"linewidth": 1.2}, **common)
+        for bars, key in zip(ax.containers[1::2], ax.get_legend_handles_labels()[0][1::2], strict=True):
+            setp([*bars, key], hatch="//", edgecolor="white")
 
 
 def add_caption(ax: Axes, found: Sweep) -> None:

@@ -12,7 +12,7 @@ import pandas as pd
 from reidkit.errors import ReidkitError, unknown
 from reidkit.experiment.variant import in_words
 from reidkit.workbench.report.plots.legends import distinguishing
-from reidkit.workbench.report.sweeps import in_order, label_of, shown
+from reidkit.workbench.report.sweeps import in_order, setting_label, shown
 from reidkit.workbench.report.tables.statistics import Result, counted, results
 
 Series = list[Result]
@@ -59,19 +59,19 @@ class Sweep:
         """Returns what else differs from the preset."""
         return {name: value for name, value in result.changes.items() if name not in self._ignored(result)}
 
-    def _differences(self, first: Result, second: Result) -> set[str]:
-        """Returns the components and settings, other than the swept ones, in which two results differ."""
+    def _alike(self, first: Result, second: Result) -> bool:
+        """Tells whether two results agree in every component and setting that is not swept."""
         changed = {*first.changes, *second.changes} - self._ignored(first) - self._ignored(second)
         ours = first.settings | first.changes
         theirs = second.settings | second.changes
-        return {name for name in changed if ours.get(name, ...) != theirs.get(name, ...)}
+        return all(ours.get(name, ...) == theirs.get(name, ...) for name in changed)
 
     def _series_in(self, kind: list[Result], one_of_several: bool) -> list[Series]:
         """Groups the results of one method and protocol. A variant with one point belongs to another sweep."""
         variants: list[Series] = []
         for result in kind:
             for variant in variants:
-                if not self._differences(variant[0], result):
+                if self._alike(variant[0], result):
                     variant.append(result)
                     break
             else:
@@ -101,27 +101,21 @@ class Sweep:
     def names(self) -> list[str]:
         """Names each series by what sets it apart from the others. A lone series has an empty name."""
         facts = [(self._label(series), series[0].protocol, *series[0].conditions) for series in self.series]
-        if len(set(facts)) < len(facts):
-            facts = [(*own, self._variant(series[0])) for own, series in zip(facts, self.series, strict=True)]
+        if len(set(facts)) < len(facts):  # the labels do not tell the variants apart
+            changes = [in_words(self._other_changes(series[0])) or "no other change" for series in self.series]
+            facts = [(*own, words) for own, words in zip(facts, changes, strict=True)]
         return [", ".join(parts) for parts in distinguishing(facts)]
 
     def _label(self, series: Series) -> str:
-        """Returns the name that all the labels of a series share, as `sweep_rows` writes them, or else its method."""
+        """Returns what all the labels of a series say besides their swept values, or else its method."""
         names = set()
         for result in series:
-            point = {name: result.settings[name] for name in self.settings}
-            names.add(result.label.removesuffix(label_of(point)).removesuffix(", "))
+            name = f", {result.label}"
+            for setting in self.settings:
+                name = name.replace(f", {setting_label(setting, result.settings[setting])}", "")
+            names.add(name.removeprefix(", "))
         name, *others = names
         return name if name and not others else series[0].method
-
-    def _variant(self, result: Result) -> str:
-        """Writes the components and settings in which a result differs from the other series of its method."""
-        differing = set()
-        for other, *_ in self.series:
-            if other.method == result.method:
-                differing |= self._differences(result, other)
-        own = result.settings | result.changes
-        return in_words({name: own[name] for name in sorted(differing) if name in own}) or result.method
 
     def caption(self, with_changes: bool = True) -> str:
         """Writes what all the series have in common, and what the error bars mean."""

@@ -99,16 +99,14 @@ class SweepExplorer(Live):
         seeds = [experiment.recipe.seed] if seeds is None else list(seeds)
         point = self.point
         asked = {name: [*values, point[name]] for name, values in self.grid.items()}
-        values, statuses = survey(experiment, asked, seeds)
+        self.values, self.statuses = survey(experiment, asked, seeds)
         self.experiment = experiment
         self.seeds = seeds
-        self.values = values
-        self.statuses = statuses
         self.sweep = None  # so that no earlier scores are left if the scoring fails
         for name, slider in self.sliders.items():
-            slider.options = _options(values[name])
+            slider.options = _options(self.values[name])
             slider.value = point[name]
-        finished = {label: status.runs for label, status in statuses.items() if status.state == DONE}
+        finished = {label: status.runs for label, status in self.statuses.items() if status.state == DONE}
         if finished:
             self.sweep = Sweep(self.evaluate(finished), *self.grid)
 
@@ -188,9 +186,8 @@ class SweepExplorer(Live):
     def _overview(self) -> list[str]:
         """Says what the buttons train on, and which points have runs."""
         experiment = self.experiment
-        seeds = f"{'seed' if len(self.seeds) == 1 else 'seeds'} {', '.join(map(str, self.seeds))}"
         method = f"{experiment.method} ({experiment.switches})" if experiment.switches else experiment.method
-        trained = f"{method} on {experiment.data.label}, at {experiment.scale} scale, with {seeds}"
+        trained = f"{method} on {experiment.data.label}, at {experiment.scale} scale, with the seeds {self.seeds}"
         if callable(self.given_experiment):
             lines = [f"The buttons train {trained}. If you change the notebook's parameters, they follow."]
         else:
