@@ -84,6 +84,8 @@ def test_the_visible_gates_and_crops_are_on_top(smoke_sysu):
 
 def test_the_people_picture_needs_both_modalities(smoke_sysu):
     train = smoke_sysu.train
-    assert len(lessons.two_modalities(train, people=3, each=2).axes[0].images) == 12
+    shown = [ax.images[0].get_array() for ax in lessons.two_modalities(train, people=3, each=2).axes]
+    assert [image.shape for image in shown] == [(192, 192, 3)] * 6
+    assert [np.ptp(image, axis=2).max() > 10 for image in shown] == [True] * 3 + [False] * 3  # in colour
     with pytest.raises(rk.ReidkitError, match="both modalities"):
         lessons.two_modalities(train[~train.infrared])

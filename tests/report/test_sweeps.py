@@ -160,7 +160,6 @@ def test_sweep_rows_set_the_values_that_their_labels_name(lpgat, cminfonet):
         "main = global, saliency = False": {"saliency": False},
         "main = single, saliency = False": {"saliency": False, "main": "single"},
     }
-    assert list(rk.report.sweep_rows(lpgat, ["tau", "beta"], [[0.1], [1.0]])) == ["tau = 0.1, beta = 1"]
     rows = rk.report.sweep_rows({"A": lpgat, "B": cminfonet}, "rate", [0.5])
     assert {label: row.method for label, row in rows.items()} == {
         "A, rate = 0.5": "lpgat",

@@ -7,9 +7,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Circle, Rectangle
 
-from reidkit.workbench.lessons.drawing import Point, canvas, dots, label
+from reidkit.workbench.lessons.drawing import Point, canvas, label
 from reidkit.workbench.report.style import INFRARED, INK, MUTED, PALETTE, RIGHT, VISIBLE, WRONG
-from tools.diagrams.shapes import arrow, box, pedestrian, tint
+from tools.diagrams.shapes import arrow, box, dots, pedestrian, tint
 
 _SIDES = {False: (VISIBLE, "o"), True: (INFRARED, "^")}  # by `infrared`: colour and marker
 

@@ -44,3 +44,8 @@ def arrow(ax: Axes, *points: Point, colour: str = MUTED, **style: Any) -> None:
         head = "-|>" if end == points[-1] else "-"
         usual: dict[str, Any] = {"arrowstyle": head, "linewidth": 1.2, "zorder": 3, "mutation_scale": 11}
         ax.add_patch(FancyArrowPatch(start, end, color=colour, shrinkA=0, shrinkB=0, **usual | style))
+
+
+def dots(ax: Axes, points: np.ndarray, **style: Any) -> None:
+    """Draws markers at one point (2,) or at several (N, 2)."""
+    ax.scatter(*points.T, **style)

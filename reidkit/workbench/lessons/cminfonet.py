@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 
 import numpy as np
-import seaborn as sns
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
@@ -17,12 +16,10 @@ from reidkit.workbench.report.style import HEAT, INFRARED, INK, MARKERS, MUTED, 
 
 def _two_bars(ax: Axes, values: Mapping[str, float], colours: Sequence[str], title: str) -> None:
     """Draws two named values as bars, with the numbers written on them."""
-    names = list(values)
     heights = list(values.values())
-    sns.barplot(x=names, y=heights, hue=names, palette=list(colours), width=0.6, saturation=1, errorbar=None, ax=ax)
-    for container in ax.containers:
-        ax.bar_label(container, fmt="%.2f", padding=2)  # type: ignore[arg-type]
+    ax.bar_label(ax.bar(list(values), heights, width=0.6, color=colours), fmt="%.2f", padding=2)
     ax.set(ylim=(min(0, *heights), 1.12 * max(1, *heights)), yticks=[])
+    ax.grid(False)
     ax.spines["left"].set_visible(False)
     heading(ax, title)
 

@@ -1,13 +1,11 @@
-"""Fixed layouts, which sliders redraw quickly, and text and markers to put on them. One unit is one inch, and y points up."""
+"""Fixed layouts, which sliders redraw quickly. One unit is one inch, and y points up."""
 
 from typing import Any
 
-import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.layout_engine import PlaceHolderLayoutEngine
 from matplotlib.text import Text
-from numpy.typing import ArrayLike
 
 from reidkit.workbench.report.style import INK, MUTED, Picture
 
@@ -49,9 +47,3 @@ def label(ax: Axes, at: Point, text: str, **style: Any) -> Text:
     """Writes text centred on `at`."""
     usual: dict[str, Any] = {"ha": "center", "va": "center", "fontsize": 9.5, "color": INK, "zorder": 4}
     return ax.text(*at, text, **usual | style)
-
-
-def dots(ax: Axes, points: ArrayLike, **style: Any) -> None:
-    """Draws markers at one point (2,) or at several (N, 2)."""
-    x, y = np.asarray(points).T
-    ax.scatter(x, y, **style)

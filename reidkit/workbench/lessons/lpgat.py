@@ -1,6 +1,7 @@
 """The figures of LPGAT's lessons."""
 
 from collections.abc import Mapping
+from itertools import product
 
 import numpy as np
 import torch
@@ -11,8 +12,8 @@ from torch import Tensor
 
 from reidkit.errors import ReidkitError
 from reidkit.workbench.data import Images, pixels
-from reidkit.workbench.lessons.drawing import canvas, dots, label
-from reidkit.workbench.report.style import INFRARED, INK, MUTED, PALETTE, RIGHT, VISIBLE, WRONG
+from reidkit.workbench.lessons.drawing import canvas, label
+from reidkit.workbench.report.style import INFRARED, INK, MUTED, PALETTE, RIGHT, VISIBLE, WRONG, panels, plain
 
 _MATERIALS = torch.tensor([(235, 235, 235), (201, 154, 118), (86, 180, 233), (52, 73, 94), (230, 159, 0), (20, 20, 20)])
 _KEY = "● visible    △ infrared    ★ infrared centre    Colours are identities."
@@ -32,19 +33,15 @@ def two_modalities(images: Images, people: int = 4, each: int = 2) -> Figure:
     chosen = np.intersect1d(images.person[images.infrared], images.person[~images.infrared])[:people]
     if not len(chosen):
         raise ReidkitError("This lesson needs people seen in both modalities, but found none. Try sysu or ward-ir.")
-    figure, ax = canvas(0.4 + people * (each * 0.95 + 0.25), 4.15)
-    for bottom, infrared, name, colour in ((2.0, False, "visible", VISIBLE), (0.1, True, "infrared", INFRARED)):
-        label(ax, (0.2, bottom + 0.9), name, rotation=90, color=colour, fontweight="bold")
-        for column, person in enumerate(chosen):
-            rows = np.flatnonzero((images.person == person) & (images.infrared == infrared))
-            start = 0.4 + column * (each * 0.95 + 0.25)
-            spaced = rows[np.linspace(0, len(rows) - 1, each).astype(int)]
-            for number, image in enumerate(pixels(images[spaced], (192, 96))):
-                left = start + 0.95 * number
-                ax.imshow(image, extent=(left, left + 0.9, bottom, bottom + 1.8), aspect="auto")
-                ax.hlines(bottom + 0.3 * np.arange(1, 6), left, left + 0.9, color="white", linewidth=0.6, alpha=0.7)
-            if not infrared:
-                label(ax, (start + each * 0.475, 3.97), f"person {person}")
+    figure, axs = panels(None, 2 * len(chosen), (each + 0.2, 2.2), columns=len(chosen))
+    for ax, (infrared, person) in zip(axs, product((False, True), chosen), strict=True):
+        own = images[(images.person == person) & (images.infrared == infrared)]
+        crops = pixels(own[np.linspace(0, len(own) - 1, each).astype(int)], (192, 96))
+        ax.imshow(np.hstack(list(crops)), extent=(0, 3 * each, 0, 6))
+        ax.hlines(range(1, 6), 0, 3 * each, color="white", linewidth=0.6, alpha=0.7)
+        ax.set(xticks=[], yticks=[], frame_on=False, title="" if infrared else plain(images.person_name(person)))
+    axs[0].set_ylabel("visible", color=VISIBLE, fontweight="bold")
+    axs[len(chosen)].set_ylabel("infrared", color=INFRARED, fontweight="bold")
     return figure
 
 
@@ -82,9 +79,9 @@ def _circle(ax: Axes, x: float, points: Tensor, centres: Tensor, labels: Tensor,
     colours = [PALETTE[person] for person in labels]
     visible, infrared = points.detach()
     ax.add_patch(Circle((x, 2.05), 1.2, fill=False, edgecolor="#CCCCCC"))
-    dots(ax, origin + 1.27 * visible, s=42, color=colours)
-    dots(ax, origin + 1.13 * infrared, s=38, marker="^", facecolors="none", edgecolors=colours, linewidths=1.2)
-    dots(ax, origin + 0.9 * centres.detach(), s=170, marker="*", color=PALETTE[: len(centres)], edgecolors=INK)
+    ax.scatter(*(origin + 1.27 * visible).T, s=42, color=colours)
+    ax.scatter(*(origin + 1.13 * infrared).T, s=38, marker="^", facecolors="none", edgecolors=colours, linewidths=1.2)
+    ax.scatter(*(origin + 0.9 * centres.detach()).T, s=170, marker="*", color=PALETTE[: len(centres)], edgecolors=INK)
     label(ax, (x, 3.85), title, fontsize=11)
     return origin + 1.48 * visible
 
@@ -120,17 +117,13 @@ def anchor_bars(points: Tensor, centres: Tensor, labels: Tensor, shares: Mapping
         The figure.
     """
     figure, ax = canvas(9.4, 4.1)
-    columns = np.linspace(4.4, 9, len(labels))
-    colours = [PALETTE[person] for person in labels]
+    numbers = [str(number + 1) for number in range(len(labels))]
     places = _circle(ax, 1.8, points, centres, labels, title)
-    for number, place in enumerate(places.tolist()):
-        label(ax, place, str(number + 1), fontsize=8)
-        label(ax, (columns[number], 0.6), str(number + 1), fontsize=8)
-    for bottom, (name, heights) in zip((2.5, 0.75), shares.items(), strict=True):
-        ax.bar(columns, 1.1 * heights.detach().numpy(), 0.3, bottom=bottom, color=colours)
-        ax.hlines([bottom, bottom + 1.1], 4.15, 9.25, color="#CCCCCC", linewidth=0.8)
-        label(ax, (6.7, bottom + 1.3), name, fontsize=11)
-        for end in (0, 1):
-            label(ax, (4.02, bottom + 1.1 * end), str(end), color=MUTED)
+    for number, place in zip(numbers, places.tolist(), strict=True):
+        label(ax, place, number, fontsize=8)
+    for bottom, (name, heights) in zip((0.62, 0.18), shares.items(), strict=True):
+        row = figure.add_axes((0.44, bottom, 0.54, 0.27), title=name, ylim=(0, 1), yticks=[0, 1])
+        row.bar(numbers, heights.detach().numpy(), 0.7, color=[PALETTE[person] for person in labels])
+        row.grid(visible=False, axis="x")
     label(ax, (4.7, 0.18), _KEY, color=MUTED)
     return figure

@@ -3,7 +3,7 @@
 A *point* gives each swept setting one value, and a *grid* gives each setting a list of values.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from itertools import product
 from numbers import Real
 from typing import Any
@@ -11,7 +11,7 @@ from typing import Any
 from reidkit.errors import ReidkitError
 from reidkit.experiment import Experiment
 
-Swept = str | Sequence[str] | Mapping[str, Iterable[Any]]
+Swept = str | Mapping[str, Iterable[Any]]
 Point = dict[str, Any]
 Grid = dict[str, list[Any]]
 
@@ -52,15 +52,11 @@ def grid_of(experiment: Experiment, setting: Swept, values: Iterable[Any] | None
         'Expected a setting and a list of its values, as in "tau", [0.1, 0.2], or a dict for several, as in '
         f'{{"tau": [0.1, 0.2], "beta": [1, 2]}}. Found {setting!r:.80}, {values!r:.80}.'
     )
-    asked: Iterable[tuple[Any, Any]] = []
-    if isinstance(setting, str):
-        asked = [(setting, values)]
-    elif isinstance(setting, Mapping) and values is None:
-        asked = setting.items()
-    elif isinstance(setting, list | tuple) and isinstance(values, list | tuple) and len(setting) == len(values):
-        asked = zip(setting, values, strict=True)
+    asked = {setting: values} if isinstance(setting, str) else setting
+    if not isinstance(asked, Mapping) or (asked is setting and values is not None):
+        raise malformed
     grid = {}
-    for name, given in asked:
+    for name, given in asked.items():
         if not isinstance(name, str) or not isinstance(given, Iterable) or isinstance(given, str):
             raise malformed
         grid[name] = [experiment.vary(**{name: value}).settings[name] for value in given]

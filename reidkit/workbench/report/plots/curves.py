@@ -8,9 +8,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from reidkit.errors import ReidkitError
-from reidkit.workbench.report.plots.legends import distinguishing
 from reidkit.workbench.report.provenance import attach
-from reidkit.workbench.report.style import MARKERS, line_style, panels, with_journal_text
+from reidkit.workbench.report.style import MARKERS, distinguishing, line_style, panels, with_journal_text
 from reidkit.workbench.report.tables.statistics import Result, results
 
 
@@ -26,20 +25,19 @@ def cmc(scores: pd.DataFrame, ax: Axes | None = None) -> Figure:
     """
     found = results(scores)
     figure, (ax,) = panels(ax, 1, (6, 3.8))
-    conditions = distinguishing([(result.data, result.trained_on, result.scale, result.draw) for result in found])
-    protocols = distinguishing([[result.protocol] for result in found])
+    conditions = distinguishing([(result.protocol, *result.conditions) for result in found])
     lines = []
     names = []
     for number, result in enumerate(found):
         style = line_style(number) | {"marker": MARKERS[number % len(MARKERS)], "err_kws": {"linewidth": 0}}
         sns.lineplot(_by_seed_and_rank(result), x="rank", y="matched", errorbar="sd", ax=ax, **style)
         lines.append(ax.lines[-1])
-        name = ", ".join([result.name, result.protocol, *conditions[number]])
+        name = ", ".join([result.name, *dict.fromkeys([result.protocol, *conditions[number]])])
         if len(result.scores) > 1 or result.all_splits > 1:
             name += f", {result.extent}"
         # A journal's legend has the label alone, unless another experiment has the same label.
         shares_label = any(other.label == result.label and other.name != result.name for other in found)
-        short = ", ".join([result.name if shares_label else result.label, *protocols[number], *conditions[number]])
+        short = ", ".join([result.name if shares_label else result.label, *conditions[number]])
         names.append(with_journal_text(ax, fill(name, 60), fill(short, 46)))
     ax.set(xlabel="Rank k", ylabel="Matched within rank k (%)", ylim=(0, 102), xticks=[1, 5, 10, 15, 20])
     ax.legend(lines, names)

@@ -2,9 +2,9 @@
 
 import numpy as np
 import seaborn as sns
+from matplotlib.artist import setp
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.lines import Line2D
 from matplotlib.patheffects import withStroke
 
 from reidkit.errors import ReidkitError
@@ -89,9 +89,7 @@ def similarity_histograms(runs: Runs, axes: Panels = None, *, data: Dataset | No
         common = {"x": _CENTRES, "bins": edges, "stat": "density", "element": "step", "ax": ax}
         sns.histplot(weights=different, color=WRONG, alpha=0.1, hatch="////", label="two people", **common)
         sns.histplot(weights=same, color=RIGHT, alpha=0.6, label="one person", **common)
-    top = 1.25 * max(ax.get_ylim()[1] for ax in axs)
-    for ax in axs:
-        ax.set_ylim(0, top)
+    setp(axs, ylim=(0, 1.25 * max(ax.get_ylim()[1] for ax in axs)))
     axs[0].legend(loc="upper left", ncols=2, columnspacing=1)
     return figure
 
@@ -141,11 +139,9 @@ def tsne(
         ax.set_title(plain(f"{label} (seed {run.seed}{split})".strip()))
         ax.set_xlabel(f"{len(images)} test images of {len(images.people)} identities; t-SNE seed {seed}", color=MUTED)
         attach(figure, run, dataset)
-    keys = [
-        Line2D([], [], marker="o", color=MUTED, linestyle="", label="visible"),
-        Line2D([], [], marker="^", color=MUTED, linestyle="", label="infrared", markerfacecolor="none"),
-    ]
-    axs[-1].legend(handles=keys, loc="upper right", bbox_to_anchor=(1, -0.06), ncols=2)
+    ax.scatter([], [], color=MUTED, label="visible")
+    ax.scatter([], [], marker="^", facecolors="none", edgecolors=MUTED, label="infrared")
+    ax.legend(loc="upper right", bbox_to_anchor=(1, -0.06), ncols=2)
     return figure
 
 

@@ -10,9 +10,8 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from reidkit.errors import ReidkitError
-from reidkit.workbench.report.plots.legends import legend_below, metric_title
 from reidkit.workbench.report.provenance import attach
-from reidkit.workbench.report.style import INK, MUTED, RIGHT, WRONG, panels, plain
+from reidkit.workbench.report.style import INK, MUTED, RIGHT, WRONG, legend_below, metric_title, panels, plain
 from reidkit.workbench.report.tables.table import Table
 from reidkit.workbench.report.tables.verdicts import NOT_RUN
 

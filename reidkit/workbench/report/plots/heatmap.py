@@ -11,10 +11,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.text import Text
 
-from reidkit.workbench.report.plots.legends import metric_title
 from reidkit.workbench.report.plots.sensitivity import add_caption
 from reidkit.workbench.report.plots.sweep_series import Sweep
-from reidkit.workbench.report.style import Panels, panels, plain
+from reidkit.workbench.report.style import Panels, metric_title, panels, plain
 from reidkit.workbench.report.sweeps import shown
 
 

@@ -12,10 +12,18 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from reidkit.errors import ReidkitError
-from reidkit.workbench.report.plots.legends import legend_below, metric_title
 from reidkit.workbench.report.plots.sweep_series import Sweep
 from reidkit.workbench.report.provenance import attach
-from reidkit.workbench.report.style import MUTED, PALETTE, Panels, panels, plain, with_journal_text
+from reidkit.workbench.report.style import (
+    MUTED,
+    PALETTE,
+    Panels,
+    legend_below,
+    metric_title,
+    panels,
+    plain,
+    with_journal_text,
+)
 from reidkit.workbench.report.sweeps import in_order, is_number, shown
 
 METRICS = ("R1", "mAP")
@@ -112,10 +120,10 @@ def draw_sweep(
     ticks = [plain(f"{label}\ncollapsed" if label in collapsed else label) for label in labels]
     ax.set_xticks(list(places.values()), ticks)
     ax.minorticks_off()
-    legend_gap = 5 if collapsed else 4
+    legend_gap = 5.0 if collapsed else 4.0
     if not scale and len(labels) * longest > room:
         ax.set_xticklabels(ticks, rotation=30, ha="right")
-        legend_gap += 2
+        legend_gap += 0.3 * longest
     if numeric and scale != "linear":
         title += " (log scale)" if scale else " (not to scale)"
     ax.set(xlabel=plain(title), ylabel="Score (%)")
@@ -138,7 +146,7 @@ def _draw_scores(ax: Axes, found: Sweep, metrics: Sequence[str], places: Mapping
     colours = sns.color_palette(PALETTE, frame["line"].nunique())
     common = {"x": "place", "y": "score", "hue": "line", "palette": colours, "errorbar": "sd", "ax": ax}
     if as_lines:
-        sns.lineplot(frame, style="line", markers=True, err_style="bars", err_kws={"capsize": 3}, **common)
+        sns.lineplot(frame, style="line", markers=True, ms=6, err_style="bars", err_kws={"capsize": 3}, **common)
         ax.margins(y=0.15)
     else:
         sns.barplot(frame, native_scale=True, saturation=1, capsize=0.1, err_kws={"linewidth": 1.2}, **common)

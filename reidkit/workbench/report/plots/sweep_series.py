@@ -11,7 +11,7 @@ import pandas as pd
 
 from reidkit.errors import ReidkitError, unknown
 from reidkit.experiment.variant import in_words
-from reidkit.workbench.report.plots.legends import distinguishing
+from reidkit.workbench.report.style import distinguishing
 from reidkit.workbench.report.sweeps import in_order, setting_label, shown
 from reidkit.workbench.report.tables.statistics import Result, counted, results
 

@@ -136,15 +136,13 @@ class LivePlot:
     def figure(self) -> Figure:
         """Draws all the epochs so far, counted from 1. A resumed run starts where it resumed."""
         histories = {}
-        keys: set[str] = set()
         for label, runs in self.epochs.items():
             frames = [pd.DataFrame(list(epochs.values())).eval("epoch = epoch + 1") for epochs in runs.values()]
             if any(frame["collapsed"].any() for frame in frames):
                 label += " (collapsed)"
             histories[label] = frames
-            keys.update(runs)
-        figure = draw_histories(histories, "epoch", legend=True)
-        return attach(figure, [run for run in stored_runs() if run.key in keys])
+        drawn = [run for run in stored_runs() if any(run.key in runs for runs in self.epochs.values())]
+        return attach(draw_histories(histories, "epoch", legend=True), drawn)
 
 
 def live(every: float = 5.0) -> LivePlot:

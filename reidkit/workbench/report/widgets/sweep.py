@@ -16,12 +16,11 @@ from reidkit.errors import ReidkitError
 from reidkit.experiment import Experiment
 from reidkit.workbench.jobs import dispatch
 from reidkit.workbench.report.plots.heatmap import draw_heatmaps
-from reidkit.workbench.report.plots.legends import metric_title
 from reidkit.workbench.report.plots.sensitivity import draw_sweep
 from reidkit.workbench.report.plots.sweep_series import Sweep
 from reidkit.workbench.report.plots.training import curves_in, draw_histories
 from reidkit.workbench.report.provenance import attach
-from reidkit.workbench.report.style import INK, WRONG, Picture, plain
+from reidkit.workbench.report.style import INK, WRONG, Picture, metric_title, plain
 from reidkit.workbench.report.sweeps import Grid, Point, Swept, grid_of, label_of, points_of, shown
 from reidkit.workbench.report.tables.statistics import counted
 from reidkit.workbench.report.widgets.live import WIDE_LABEL, WRAPPING, Live
@@ -273,9 +272,7 @@ def _duration(statuses: Iterable[PointStatus]) -> str:
     minutes = sum(by_key.values())
     if isnan(minutes):
         return "an unknown time"
-    if minutes < 1:
-        return "less than a minute"
-    return f"about {counted(round(minutes), 'minute')}" if minutes < 120 else f"about {minutes / 60:.0f} hours"
+    return f"about {counted(ceil(minutes), 'minute')}" if minutes < 120 else f"about {minutes / 60:.0f} hours"
 
 
 def sweep_explorer(
