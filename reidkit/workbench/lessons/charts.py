@@ -132,7 +132,7 @@ def clouds(points: Mapping[str, Groups], xlabel: str, ylabel: str) -> Figure:
     figure, axs = panels(None, len(points), (4, 3.7))
     for ax, (title, groups) in zip(axs, points.items(), strict=True):
         for (name, cloud), colour, marker, order in zip(groups.items(), (RIGHT, WRONG), "oX", (3, 2), strict=False):
-            ax.scatter(*cloud.detach().T, s=16, color=colour, marker=marker, zorder=order, label=name, linewidths=0)
+            ax.scatter(*cloud.detach().T, s=16, color=colour, marker=marker, zorder=order, label=name, linewidths=0)  # type: ignore[misc]
         ax.set(title=title, xlabel=xlabel, ylabel=ylabel)
     figure.legend(*axs[0].get_legend_handles_labels(), loc="outside upper center", ncols=2, markerscale=1.5)
     return figure

@@ -79,9 +79,9 @@ def _circle(ax: Axes, x: float, points: Tensor, centres: Tensor, labels: Tensor,
     colours = [PALETTE[person] for person in labels]
     visible, infrared = points.detach()
     ax.add_patch(Circle((x, 2.05), 1.2, fill=False, edgecolor="#CCCCCC"))
-    ax.scatter(*(origin + 1.27 * visible).T, s=42, color=colours)
-    ax.scatter(*(origin + 1.13 * infrared).T, s=38, marker="^", facecolors="none", edgecolors=colours, linewidths=1.2)
-    ax.scatter(*(origin + 0.9 * centres.detach()).T, s=170, marker="*", color=PALETTE[: len(centres)], edgecolors=INK)
+    ax.scatter(*(origin + 1.27 * visible).T, s=42, color=colours)  # type: ignore[misc]
+    ax.scatter(*(origin + 1.13 * infrared).T, s=38, marker="^", facecolors="none", edgecolors=colours, linewidths=1.2)  # type: ignore[misc]
+    ax.scatter(*(origin + 0.9 * centres.detach()).T, s=170, marker="*", color=PALETTE[: len(centres)], edgecolors=INK)  # type: ignore[misc]
     label(ax, (x, 3.85), title, fontsize=11)
     return origin + 1.48 * visible
 

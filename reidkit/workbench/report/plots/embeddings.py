@@ -89,7 +89,7 @@ def similarity_histograms(runs: Runs, axes: Panels = None, *, data: Dataset | No
         common = {"x": _CENTRES, "bins": edges, "stat": "density", "element": "step", "ax": ax}
         sns.histplot(weights=different, color=WRONG, alpha=0.1, hatch="////", label="two people", **common)
         sns.histplot(weights=same, color=RIGHT, alpha=0.6, label="one person", **common)
-    setp(axs, ylim=(0, 1.25 * max(ax.get_ylim()[1] for ax in axs)))
+    setp(axs, ylim=(0, 1.25 * max(ax.get_ylim()[1] for ax in axs)))  # type: ignore[arg-type]
     axs[0].legend(loc="upper left", ncols=2, columnspacing=1)
     return figure
 
@@ -156,8 +156,8 @@ def _scatter(ax: Axes, points: np.ndarray, images: Images) -> None:
         centre = own[distances.sum(axis=1).argmin()]
         for point in own:
             ax.plot(*zip(centre, point, strict=True), color=colour, linewidth=0.4, alpha=0.3, zorder=1)
-        ax.scatter(*own[~infrared].T, s=16, color=colour, linewidths=0)
-        ax.scatter(*own[infrared].T, s=20, marker="^", facecolors="none", edgecolors=colour)
+        ax.scatter(*own[~infrared].T, s=16, color=colour, linewidths=0)  # type: ignore[misc]
+        ax.scatter(*own[infrared].T, s=20, marker="^", facecolors="none", edgecolors=colour)  # type: ignore[misc]
         name = plain(shortened(images.person_name(person)))
         ax.annotate(name, tuple(centre), fontsize=8, fontweight="bold", path_effects=halo)
     ax.set(xticks=[], yticks=[])

@@ -72,6 +72,9 @@ class Retrieval:
                 self.features, test, trials, row, top=len(test), rank_by=testing.rank_by
             )
             right = test.person[ranked] == test.person[row]
+            outcome = "it has no true match, so is not scored"
+            if right.any():
+                outcome = f"the first true match is image {right.argmax() + 1} of {len(ranked):,}"
             shown = test[[row, *ranked[:top]]]
             notes = ["infrared" if test.infrared[row] else "visible"]
             notes += [f"{similarity:.3f}" for similarity in similarities[:top]]
@@ -89,10 +92,8 @@ class Retrieval:
         title = [f"{self.name} on {self.data.label}, {trials.name}"]
         if len(queries) > 1:
             title.append(f"queries {', '.join(map(str, queries))}")
-        elif right.any():
-            title.append(f"query {query}; the first true match is image {right.argmax() + 1} of {len(ranked):,}")
         else:
-            title.append(f"query {query}; it has no true match, so is not scored")
+            title.append(f"query {queries[0]}; {outcome}")
         if testing.rank_by == "dot":
             title.append("by dot product")
         if testing.rerank:

@@ -151,7 +151,7 @@ def _draw_scores(ax: Axes, found: Sweep, metrics: Sequence[str], places: Mapping
     else:
         sns.barplot(frame, native_scale=True, saturation=1, capsize=0.1, err_kws={"linewidth": 1.2}, **common)
         for bars, key in zip(ax.containers[1::2], ax.get_legend_handles_labels()[0][1::2], strict=True):
-            setp([*bars, key], hatch="//", edgecolor="white")
+            setp([*bars, key], hatch="//", edgecolor="white")  # type: ignore[arg-type]
 
 
 def add_caption(ax: Axes, found: Sweep) -> None:

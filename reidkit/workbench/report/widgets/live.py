@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from html import escape
 from io import BytesIO
+from typing import Any
 
 import ipywidgets
 from IPython.display import display
@@ -42,6 +43,7 @@ class Live(ipywidgets.VBox):
         **controls: ipywidgets controls, each named after an argument of `draw`.
     """
 
+    children: Any
     following = False  # whether a change of a control draws the figure
     displayed = False
 

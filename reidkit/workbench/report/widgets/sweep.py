@@ -59,7 +59,7 @@ class SweepExplorer(Live):
             entry = ipywidgets.Text(description=f"Another {name}", placeholder="type it, then press Enter", **look)
             entry.observe(lambda change, name=name: self.add(name, change.new), "value")
             self.entries[name] = entry
-        choices = {metric_title(metric): (metric,) for metric in ("mAP", *METRICS)}
+        choices: Any = {metric_title(metric): (metric,) for metric in ("mAP", *METRICS)}
         if len(grid) == 1:
             choices = {"Rank-1 and mAP": ("R1", "mAP")} | choices
         self.metrics = ipywidgets.Dropdown(options=list(choices.items()), description="Metric")
@@ -218,7 +218,7 @@ class SweepExplorer(Live):
         label = label_of(self.point)
         status = self.statuses[label]
         figure = Picture(figsize=(12, 4), layout="constrained")
-        left, right = figure.subfigures(1, 2, width_ratios=(1, 1.5))
+        left, right = figure.subfigures(1, 2, width_ratios=(1, 1.5))  # type: ignore[misc]
         if self.sweep:
             self._draw_scores(left, self.sweep)
         right.suptitle(plain(f"{label}: {status.state}"), fontsize=10)

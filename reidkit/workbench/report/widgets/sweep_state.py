@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from typing import Any
 
 import pandas as pd
 
@@ -38,7 +39,7 @@ class PointStatus:
 
 def rows_at(experiment: Experiment, points: Iterable[Point], seeds: Sequence[int]) -> dict[str, list[Experiment]]:
     """Returns the rows for these points, each once for every seed, unless the seed itself is swept."""
-    rows = {}
+    rows: dict[str, Any] = {}
     for point in points:
         rows |= repeat({label_of(point): experiment.vary(**point)}, [point["seed"]] if "seed" in point else seeds)
     return rows
