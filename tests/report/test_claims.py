@@ -14,14 +14,14 @@ from reidkit.workbench.report.tables.verdicts import seeds_needed
 B, C3L = {"graph": None, "c3l": None}, {"graph": None}
 
 
-def notebook_rows(item):
+def notebook_rows(item, **parameters):
     """The rows that a table's or figure's notebook would train at smoke scale."""
-    (path,) = packaged_notebooks().glob(f"{item}_*.ipynb")
+    (path,) = packaged_notebooks().glob(f"{item}[_.]*ipynb")
     namespace = {}
     for cell in nbformat.read(path, 4).cells:
         if {"parameters", "setup", "runs"} & set(cell.metadata.get("tags", [])):
             exec(cell.source, namespace)
-            namespace["scale"] = "smoke"
+            namespace |= {"scale": "smoke", **parameters}
     return namespace["rows"]
 
 
@@ -30,7 +30,7 @@ def test_each_notebooks_rows_are_the_printed_variants(item, outputs):
     printed = printed_table(item)
     for label, row in notebook_rows(item).items():
         for experiment in row:
-            assert Variant(experiment.method, experiment.changes) == printed.variants[printed.counterpart(label)], label
+            assert Variant(experiment.method, experiment.changes) == printed.named[label].variant, label
 
 
 @pytest.mark.parametrize("item", sorted({"/".join(claim.name.split("/")[:2]) for claim in rk.report.claims()}))
@@ -54,6 +54,11 @@ def test_printed_gains_come_from_the_printed_rows():
     assert len(rk.report.claims(["lpgat/table3", "cminfonet/table1", "cminfonet/table3", "lpgat/table3/gat"])) == 16
     with pytest.raises(rk.ReidkitError, match="Did you mean 'lpgat/table3'"):
         rk.report.claims(["lpgat/tabel3"])
+
+
+def test_the_notebook_refuses_a_wrong_metric_before_it_trains(outputs):
+    with pytest.raises(rk.ReidkitError, match="Unknown metric 'map'"):
+        notebook_rows("report/claims", metric="map")
 
 
 def judged(scores, *chosen, **options):
@@ -102,6 +107,7 @@ def test_the_intervals_allow_for_the_number_of_comparisons(scored):
     [
         ({}, "the paper"),
         ({"scale": "demo"}, "sysu at demo scale"),
+        ({"scale": "short"}, "sysu at short scale"),
         ({"data": "generated-sysu", "scale": "smoke"}, "generated-sysu at smoke scale"),
         ({"data": "ward-ir", "dataset": "ward-ir", "protocol": "standard"}, "ward-ir at paper scale"),
         ({"other_code": True}, "sysu at paper scale, by other code"),

@@ -109,6 +109,13 @@ def test_a_stand_in_never_appears_under_the_papers_headings(scored, item):
     assert table.grids[1].blocks[0].heading.startswith("Measured on ward-ir at paper scale (standard protocol")
 
 
+@pytest.mark.parametrize("where", [{"data": "generated-sysu"}, {"data": "ward-ir", "dataset": "ward-ir"}])
+def test_another_sets_scores_get_one_sentence(scored, where):
+    scores = [scored(label, [1], {"epochs": 12}, **where) for label in ("B", "B + C3L", "Mine")]
+    (note,) = [note for note in rk.compare(scores, "lpgat/table3").notes if where["data"] in note]
+    assert note.startswith("No measured row is compared")
+
+
 def test_a_wide_table_puts_spreads_under_their_means(scored):
     means, spreads = (
         rk.compare(scored("Mine", [60, 62], protocol="all-multi"), "cminfonet/table5").grids[0].blocks[1].rows

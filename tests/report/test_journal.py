@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -60,11 +62,51 @@ def test_the_caption_owns_up_to_scores_that_are_no_benchmarks(scored, columns, w
 
 def test_ticks_come_from_what_each_run_had(scored):
     scores = [
-        scored("a", [1], {"c3l": None, "mix": None}, {"tau": 0.2}),
-        scored("b", [2], {"attention": "Attention", "rerank": True}, {"c3l_weight": 0.5, "tau": 0.1}),
+        scored("a", [1], {"c3l": None}, {"tau": 0.2}, components="[]"),
+        scored("b", [2], {"rerank": True}, {"tau": 0.1}, components='["attention", "c3l", "mix"]'),
     ]
     table = journal_table(scores, ticks=["c3l", "attention", "mix", "tau", "rerank"], metrics="R1")
     assert lines(table) == [["a", "×", "×", "×", "0.2", "×", "1.00"], ["b", "✓", "✓", "✓", "0.1", "✓", "2.00"]]
+    assert table.frame["mix"].tolist() == ["×", "✓"]
+
+
+def test_a_presets_own_components_are_ticked_even_in_scores_saved_without_them(smoke_sysu, train_one):
+    caj = rk.presets.caj(smoke_sysu, "smoke").vary(epochs=0)
+    rows = {"CAJ": caj, "Other": caj.without("erase").vary(triplet_weight=0)}
+    scores = rk.evaluate({label: train_one(row) for label, row in rows.items()}, "all-single")
+    for given in (scores, scores.drop(columns="components")):
+        table = journal_table(given, ticks=["erase", "exchange", "triplet"])
+        assert [line[:4] for line in lines(table)] == [["CAJ", "✓", "✓", "✓"], ["Other", "×", "✓", "×"]]
+
+
+def test_a_collapsed_run_is_marked_and_never_bold(scored):
+    scores = [scored("Fallen", [90, 80]).assign(collapsed=[False, True]), scored("Sound", [50]), scored("Low", [1])]
+    table = journal_table(scores, metrics="R1")
+    assert lines(table)[0][0] == "Fallen [collapsed in 1 of 2 runs]"
+    assert re.findall(r"textbf\{(.*?)\}", table.to_latex()) == ["50.00"]
+
+
+def test_a_papers_rows_have_the_names_that_another_paper_would_give_them(scored):
+    scores = [scored("Ours", [1]), scored("AGW", [2], method="agw")]
+    names = [line[0] for line in lines(journal_table(scores, "lpgat/table1"))]
+    assert names[-3:] == ["LPGAT", "Ours", "AGW"]
+    assert len(set(names)) == len(names) and "AGW (quoted)" in names and "[" not in "".join(names)
+    table = journal_table(scores, "lpgat/table1", rows=["DDAG [16]", "HAT", "LPGAT", "Ours"], metrics="R1")
+    assert [line[:2] for line in lines(table)] == [
+        ["DDAG", "54.75"],
+        ["HAT", "55.29"],
+        ["LPGAT", "61.89"],
+        ["Ours", "1.00"],
+    ]
+
+
+def test_every_column_of_a_quoted_file_is_shown_as_written(scored, quoted):
+    quoted.write_text("Method,FLOPs,Re-ranking,R1,mAP\nTheirs∗,5.2G,yes,50,--\n", encoding="utf-8")
+    table = journal_table(scored("Mine", [1]), quoted)
+    assert table.grids[0].lowest_row == ["Method", "FLOPs", "Re-rank", "R-1", "mAP"]
+    assert lines(table) == [["Theirs∗", "5.2G", "✓", "50.00", "–"], ["Mine", "", "×", "1.00", "0.50"]]
+    assert r"Theirs$\ast$ & 5.2G" in table.to_latex()
+    assert "5.2G" in table.to_csv() and "5.2G" in rk.compare(scored("Mine", [1]), quoted).to_html()
 
 
 def test_columns_are_chosen_ordered_and_named(scored):
@@ -90,8 +132,8 @@ def test_scores_that_read_alike_are_both_best(scored):
         ({}, {"rows": ["aa"]}, "Did you mean 'a'"),
         ({}, {"columns": ["all-singel"]}, "Did you mean 'all-single'"),
         ({}, {"metrics": []}, "at least one metric"),
-        ({}, {"ticks": ["gpa"]}, "Unknown piece"),
-        ({}, {"ticks": True}, "Expected ticks"),
+        ({}, {"ticks": ["gpa"]}, "Unknown component"),
+        ({}, {"ticks": True}, "Expected a list of names"),
         ({}, {"label": "a}b"}, "a label such as"),
         ({}, {"quoted": [1]}, "a CSV file or a DataFrame"),
         ({}, {"quoted": "nowhere.csv"}, "nowhere.csv"),
@@ -106,6 +148,7 @@ def test_what_would_mislead_or_cannot_be_done_is_refused(scored, other, options,
     "saved",
     [
         QUOTED.encode("utf-8-sig"),
+        QUOTED.replace("é", "e\u0301").replace(" 21", "\u00a021").encode(),
         QUOTED.replace(",", "\t").encode("utf-16"),
         QUOTED.replace(",", ";").replace(".", ",").replace("\n", "\r\n").encode("cp1252"),
         f"From the survey\n\n{QUOTED.replace('69.88', '69.88%').replace('Method', 'label')},,,,\n".encode(),
@@ -141,6 +184,10 @@ def test_quoted_rows_stand_under_their_own_protocols(scored):
         ("name,R1\nA,60", "method"),
         ("method,R1,cite\nA,60,\\cite{a}", "BibTeX key"),
         ("method,R1,protocol\nA,60,all-singel", "Did you mean 'all-single'"),
+        ("method,R1,Search mode\nA,60,Indoor", "'Search mode' holds 'Indoor'"),
+        ("method,R1,Direction\nA,60,Thermal to Visible", "looks like a protocol"),
+        ("method,R1,Benchmark\nA,60,RegDB", "looks like a dataset"),
+        ("method,,R1\nA,indoor,60", "Name every column"),
         ("method,R1,rerank\nA,60,maybe", "yes or no"),
     ],
 )
@@ -157,8 +204,6 @@ def test_results_of_score_are_rows(scored, smoke_sysu):
     table = journal_table([ours, {"Theirs": [first, second]}], metrics="mAP", spread=False)
     assert lines(table) == [["Mine", "25.00"], ["Theirs", f"{(first['mAP'] + second['mAP']) / 2:.2f}"]]
     assert "on incomplete-sysu (Theirs)" in table.title
-    as_rows = pd.concat([ours, pd.DataFrame([{"label": "Theirs"} | first])])
-    assert rk.summarise(as_rows)["mAP"].tolist() == [25, first["mAP"]]
     assert rk.compare({"AGW": first | {"complete": True}}, "lpgat/table1").frame["difference"].isna().all()
     regdb = {"dataset": "regdb", "protocol": "visible-to-infrared"}
     with pytest.raises(rk.ReidkitError, match="splits or seeds"):

@@ -18,7 +18,6 @@ from reidkit.workbench.report.provenance import attach, provenance_of
         ({"trained_on": "generated-sysu"}, "Generated people."),
         ({"data": "generated-sysu-held-out"}, "Generated people. Held-out training identities."),
         ({"collapsed": True}, "Includes a collapsed run."),
-        ({"splits": 10}, "Some of the splits only."),
     ],
 )
 def test_scores_and_all_that_is_made_of_them_have_one_caveat(scored, columns, caveat):
@@ -34,6 +33,41 @@ def test_scores_and_all_that_is_made_of_them_have_one_caveat(scored, columns, ca
         attach(Figure(), scores),
     ]
     assert [provenance_of(thing).caveat for thing in made] == [caveat] * len(made)
+
+
+def test_a_mean_over_some_of_the_splits_says_so(scored):
+    scores = scored("A", [[1, 2]], splits=10)
+    for thing in (rk.summarise(scores), rk.compare(scores)):
+        assert provenance_of(thing).caveat == "Some of the splits only."
+
+
+@pytest.mark.parametrize(
+    ("columns", "words"),
+    [
+        ({"collapsed": True}, "collapsed"),
+        ({"other_code": True}, "other code"),
+        ({"scale": "short"}, "short scale"),
+        ({"splits": 10}, "splits"),
+        ({"dataset": "ward-ir", "data": "ward-ir"}, "simulated"),
+    ],
+)
+def test_every_table_shows_a_caveat_in_every_format(scored, columns, words):
+    scores = [
+        scored("B", [1, 2], {"graph": None, "c3l": None}, **columns),
+        scored("C", [2, 5], {"graph": None}, **columns),
+    ]
+    tables = [
+        rk.compare(scores),
+        rk.compare(scores, "lpgat/table3"),
+        rk.report.journal_table(scores),
+        rk.report.gains(scores, [("B", "C")]),
+        rk.report.verdicts(scores),
+    ]
+    for table in tables:
+        typeset = "\n".join(line for line in table.to_latex().splitlines() if not line.startswith("%"))
+        caveats = " ".join(pd.read_csv(io.StringIO(table.to_csv()))["caveat"].dropna())
+        for text in (typeset, table.to_markdown(), table.to_html(), caveats):
+            assert words in text.lower()
 
 
 def test_plain_things_have_no_provenance():

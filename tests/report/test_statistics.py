@@ -66,6 +66,25 @@ def test_scores_survive_a_csv_file(scored, tmp_path):
     assert rk.summarise([saved, scores])["runs"].item() == 2
 
 
+@pytest.mark.parametrize("label", ["None", "NA", "null"])
+def test_a_label_that_pandas_reads_as_empty_is_refused_with_the_way_to_keep_it(scored, label):
+    text = pd.concat([scored(label, [1]), scored("B", [2])]).to_csv()
+    with pytest.raises(rk.ReidkitError, match=r"column label .* keep_default_na=False"):
+        rk.summarise(pd.read_csv(StringIO(text)))
+    assert rk.summarise(pd.read_csv(StringIO(text), keep_default_na=False))["label"].tolist() == [label, "B"]
+
+
+def test_runs_fine_tuned_from_different_seeds_are_repeats_and_are_paired_by_parent(scored):
+    def tuned(label, values):
+        pairs = zip("pq", values, strict=True)
+        return pd.concat([scored(label, [value], parent=parent, run=label + parent) for parent, value in pairs])
+
+    (row,) = rk.summarise(tuned("B", [10, 30])).to_dict("records")
+    assert (row["R1"], row["R1_seed_sd"], row["runs"]) == (20, statistics.stdev([10, 30]), 2)
+    gain = rk.report.gains([tuned("B", [10, 30]), tuned("C", [11, 33])[::-1]], [("B", "C")]).frame.iloc[0]
+    assert (gain["gain"], gain["gain_sd"]) == (2, pytest.approx(statistics.stdev([1, 3])))
+
+
 def test_two_runs_of_one_seed_and_split_are_not_repeats(scored):
     with pytest.raises(rk.ReidkitError, match="own label"):
         rk.summarise(pd.concat([scored("B", [10]), scored("B", [30], run="another")]))
@@ -78,16 +97,18 @@ def test_seeds_with_different_splits_are_refused(scored):
 
 def test_bad_input_is_named(scored):
     scores = scored("B", [10])
-    for bad, message in (({}, "got a dict"), (scores[:0], "no rows"), (scores.drop(columns="scale"), "columns scale")):
+    for bad, message in (({}, "got a dict"), (scores[:0], "no rows"), (scores.drop(columns="scale"), "column scale")):
         with pytest.raises(rk.ReidkitError, match=message):
             rk.summarise(bad)
     released = scores.drop(columns=["experiment", "changes"])
     for old in (released, pd.concat([scores, released])):
-        with pytest.raises(rk.ReidkitError, match="evaluate them again"):
+        with pytest.raises(rk.ReidkitError, match="column experiment"):
             rk.summarise(old)
     for column in ("seed", "changes", "rerank", "mAP"):
         with pytest.raises(rk.ReidkitError, match=f"column {column} is not"):
             rk.summarise(scores.assign(**{column: "edited"}))
+    with pytest.raises(rk.ReidkitError, match="mAP of 'B' is missing"):
+        rk.summarise(scores.drop(columns="mAP"))
     with pytest.raises(rk.ReidkitError, match="two different scores"):
         rk.summarise([scores, scores.assign(mAP=1.0)])
     with pytest.raises(rk.ReidkitError, match="Did you mean 'mAP'"):
@@ -163,6 +184,8 @@ def test_training_and_test_splits_are_counted_apart(scored, columns, extent):
         ("tau = 0.05", {"tau": 0.05, "epochs": 2}, {}, "tau = 0.05 [epochs=2]"),
         ("tau = 0.1, beta = 1", {"tau": 0.1, "beta": 1.0}, {}, "tau = 0.1, beta = 1"),
         ("tau = 0.15", {"tau": 0.1}, {}, "tau = 0.15 [tau=0.1]"),
+        ("CAJ", {}, {"method": "caj", "flip_test": True}, "CAJ"),
+        ("Mine", {}, {"method": "caj", "flip_test": True}, "Mine [flip averaging]"),
         ("AGW", {}, {"imported": True, "other_code": True}, "AGW [imported] [other code]"),
     ],
 )
@@ -175,13 +198,14 @@ def test_rows_that_would_read_alike_are_told_apart_and_one_run_is_owned_up_to(sc
         return [result.name for result in results(list(frames))]
 
     first, edited = scored("A", [1], experiment="x1"), scored("A", [2], first_seed=1, experiment="y2")
-    assert names(first, edited) == ["A [experiment x1]", "A [experiment y2]"]
+    assert names(first, edited) == ["A [lpgat experiment x1]", "A [lpgat experiment y2]"]
     assert names(first, first.assign(run="other", precision="bfloat16")) == ["A [float32]", "A [bfloat16]"]
     assert names(first, first.assign(label="C")) == ["A", "C [the same runs as A]"]
     assert names(scored("A", [1, 2]), first.assign(label="C")) == ["A", "C [shares runs with A]"]
     assert names(first, scored("A", [9], {"rerank": True}).assign(label="C")) == ["A", "C [re-ranking]"]
 
 
+@pytest.mark.slow
 def test_real_runs_keep_their_identity_and_splits_through_a_csv_file(lpgat, train_one):
     def mine(seed, strength):
         return lpgat.with_loss("c3l", lambda features: strength * features.stripes.pow(2).mean()).vary(seed=seed)

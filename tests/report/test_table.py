@@ -1,7 +1,8 @@
 import csv
 import shutil
 import subprocess
-from io import StringIO
+from contextlib import redirect_stdout
+from io import BytesIO, StringIO, TextIOWrapper
 
 import mistune
 import numpy as np
@@ -15,7 +16,7 @@ import reidkit as rk
 from reidkit.workbench.report import Table
 from reidkit.workbench.report.printed import ITEMS
 
-AWKWARD = r"[a]_b & 50% $x^2$ #1 {c} ~ \relax <b>|*d*| `e` -- β λ₁ ⋆"
+AWKWARD = r"[a]_b & 50% $x^2$ #1 {c} ~ \relax <b>|*d*| `e` -- β λ₁ ⋆ ∗✗（x）ą 方法 Ж"
 texts = st.text("ab1 \\`*_[]()|$~#&<>!;\"'=+-", min_size=1).map(lambda text: " ".join(text.split())).filter(bool)
 
 
@@ -42,6 +43,24 @@ def test_latex_commands_are_escaped():
     assert r"\caption{R\&D}" in latex
 
 
+def test_mathematics_is_typeset_only_where_it_is_marked_as_latex(scored):
+    marked = rk.report.Latex(r"<b>Loss</b> $L_{\text{<i>}}$")
+    table = rk.report.journal_table(scored("$x$", [1], scale="short"), caption=marked, metrics={"R1": marked})
+    page = BeautifulSoup(table.to_html(), "html.parser")
+    assert len(page.find_all("msub")) == 2
+    assert not page.find_all(["b", "i"])
+    assert page.find("td").text == "$x$"
+    assert r"Loss&lt;/b&gt; $L_{" in table.to_markdown()
+
+
+def test_a_table_prints_to_a_file_in_a_windows_code_page(scored):
+    table = rk.report.gains([scored("β", [2]), scored("C", [1])], [("β", "C")])
+    with redirect_stdout(TextIOWrapper(BytesIO(), "cp1252", write_through=True)) as file:
+        print(table)
+    assert b"-1.00" in file.buffer.getvalue()
+
+
+@pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="pdflatex is not installed")
 def test_every_kind_of_table_compiles(scored, tmp_path):
     scores = pd.concat([scored("B", [1, 2]), scored(AWKWARD, [2, 5], changes={"note": AWKWARD}), scored("*", [3])])
@@ -80,7 +99,8 @@ def test_a_frames_index_gaps_and_small_numbers_are_kept():
 def test_grouped_columns_span_their_headings():
     frame = pd.DataFrame({"row": ["a", "a"], "R1": [1.0, 3.0]}).groupby("row").agg(["min", "max"])
     table = Table.from_frame(frame, "Title")
-    assert list(table.grids[0].header_rows()) == [[("", 1), ("R1", 2)], [("row", 1), ("min", 1), ("max", 1)]]
+    assert list(table.grids[0].spanning_rows()) == [[("", 1), ("R1", 2)]]
+    assert table.grids[0].lowest_row == ["row", "min", "max"]
     assert r"\cmidrule(lr){2-3}" in table.to_latex()
     assert table.frame.columns.tolist() == ["row", "R1, min", "R1, max"]
 

@@ -10,7 +10,7 @@ from reidkit.workbench.report.style import use_style
 from reidkit.workbench.report.sweeps import sweep_rows
 from reidkit.workbench.report.tables.ablation import gains
 from reidkit.workbench.report.tables.comparison import compare
-from reidkit.workbench.report.tables.grid import Latex
+from reidkit.workbench.report.tables.escaping import Latex
 from reidkit.workbench.report.tables.journal import journal_table
 from reidkit.workbench.report.tables.statistics import summarise
 from reidkit.workbench.report.tables.table import Table

@@ -1,6 +1,5 @@
-"""Where a result came from: the one record by which tables and figures are filed, captioned and qualified."""
+"""Where a result came from: the one record by which tables and figures are filed and captioned."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -14,11 +13,16 @@ from reidkit.workbench.data import Dataset
 from reidkit.workbench.runs import Run
 from reidkit.workbench.runs.set_facts import set_facts
 
+_KINDS_OF_DATA = {
+    "generated": "Generated people.",
+    "simulated_infrared": "Simulated infrared.",
+    "held_out": "Held-out training identities.",
+}
 _DOUBTS = {
     "collapsed": "Includes a collapsed run.",
     "other_code": "Includes a run that other code trained.",
     "imported": "Includes imported weights.",
-    "incomplete": "Part of the test set only.",
+    "incomplete": "Not the benchmark's whole test set.",
     "partial_splits": "Some of the splits only.",
 }
 
@@ -37,7 +41,7 @@ class Source(NamedTuple):
     other_code: bool = False
     imported: bool = False
     incomplete: bool = False
-    partial_splits: bool = False
+    partial_splits: bool = False  # true only of a mean
 
 
 @dataclass(frozen=True)
@@ -50,6 +54,10 @@ class Provenance:
         """Return the known values of these fields of `Source`, as in `values("seed")`."""
         found = (getattr(source, field) for field in fields for source in self.sources)
         return [value for value in dict.fromkeys(found) if value not in ("", None)]
+
+    def has_data(self, kind: str) -> bool:
+        """Return whether any data set is "generated" or "held_out", or has "simulated_infrared"."""
+        return any(getattr(set_facts(label), kind) for label in self.labels)
 
     @property
     def labels(self) -> list[str]:
@@ -64,12 +72,23 @@ class Provenance:
     @property
     def generated(self) -> bool:
         """Whether any of the data shows generated people."""
-        return any(set_facts(label).generated for label in self.labels)
+        return self.has_data("generated")
+
+    @property
+    def departures(self) -> list[str]:
+        """A sentence for each way in which the data or the scale is not a benchmark's."""
+        data = [sentence for kind, sentence in _KINDS_OF_DATA.items() if self.has_data(kind)]
+        return data + [f"{scale.capitalize()} scale." for scale in self.scales if scale != "paper"]
 
     @property
     def doubts(self) -> list[str]:
         """A sentence for each reason to doubt the result that its data and scale do not show."""
         return [sentence for field, sentence in _DOUBTS.items() if any(self.values(field))]
+
+    @property
+    def is_benchmark(self) -> bool:
+        """Whether it was measured at paper scale, on real images, and on the whole test set."""
+        return not self.departures and not any(self.values("incomplete", "partial_splits"))
 
     @property
     def caption(self) -> str:
@@ -81,36 +100,28 @@ class Provenance:
     @property
     def caveat(self) -> str:
         """What even a journal's reader must be told. It is empty for a sound benchmark result."""
-        sets = [set_facts(label) for label in self.labels]
-        holds = {
-            "Generated people.": self.generated,
-            "Simulated infrared.": any(facts.simulated_infrared for facts in sets),
-            "Held-out training identities.": any(facts.held_out for facts in sets),
-        }
-        sentences = [sentence for sentence in holds if holds[sentence]]
-        sentences += [f"{scale.capitalize()} scale." for scale in self.scales if scale != "paper"]
-        return " ".join(sentences + self.doubts)
+        return " ".join(self.departures + self.doubts)
 
 
 def provenance_of(*things: object) -> Provenance | None:
     """Return where these results came from, or None if none of them knows.
 
     Args:
-        *things: Scores or their summary, runs, experiments, data sets, tables and figures, alone or in
-            lists and dicts. A plain DataFrame and a hand-drawn figure know nothing.
+        *things: Scores or their summary, runs, experiments, data sets, tables and figures, alone or
+            in lists and dicts. A plain DataFrame and a hand-drawn figure know nothing.
     """
-    sources = dict.fromkeys(source for thing in things for source in _sources(thing))
-    return Provenance(tuple(sources)) if sources else None
+    sources = tuple(dict.fromkeys(_sources(things)))
+    return Provenance(sources) if sources else None
 
 
 def attach(figure: Figure, *things: object) -> Figure:
-    """Record on `figure` that `things`, which are as in `provenance_of`, were drawn on it, and return it."""
-    vars(figure)["provenance"] = provenance_of(figure, *things)
+    """Record on `figure` that `things`, as in `provenance_of`, were drawn on it, and return it."""
+    vars(figure)["provenance"] = provenance_of(figure, things)
     return figure
 
 
 def _sources(thing: Any) -> Iterable[Source]:
-    """Return the sources of one thing."""
+    """Return the sources of one thing, or of all in a list or dict."""
     match thing:
         case Source():
             return [thing]
@@ -122,15 +133,14 @@ def _sources(thing: Any) -> Iterable[Source]:
             return [Source(trained_on=thing.data.label, scale=thing.scale, switches=thing.switches)]
         case Run():
             return [_source_of_run(thing)]
-        case pd.DataFrame() if {"trained_on", "scale"} <= set(thing):
-            return sources_of_rows(thing.astype(object).where(thing.notna(), "").to_dict("records"))
+        case pd.DataFrame():
+            return map(source_of_row, filled_rows(thing)) if {"trained_on", "scale"} <= set(thing) else []
         case Mapping():
             return _sources(list(thing.values()))
         case list() | tuple():
             return [source for part in thing for source in _sources(part)]
     # Tables, results and the package's figures keep their own.
-    own = getattr(thing, "provenance", None)
-    return own.sources if isinstance(own, Provenance) else []
+    return _sources(thing.provenance) if hasattr(thing, "provenance") else []
 
 
 def _source_of_run(run: Run) -> Source:
@@ -148,15 +158,12 @@ def _source_of_run(run: Run) -> Source:
     )
 
 
-def sources_of_rows(rows: list[Any]) -> list[Source]:
-    """Return a source for each row of scores, or of their summary. The rows are dicts."""
-    scored = defaultdict(set)
-    for row in rows:
-        scored[row.get("label"), row.get("data")].add(row.get("split"))
-    sources = []
-    for row in rows:
-        count = row.get("splits_scored") or len(scored[row.get("label"), row.get("data")])
-        known = {field: row[field] for field in Source._fields if field in row}
-        known["partial_splits"] = count < (row.get("splits") or 1)
-        sources.append(Source(**known))
-    return sources
+def filled_rows(frame: pd.DataFrame) -> list[dict[Any, Any]]:
+    """Return each row as a dict, without its empty cells."""
+    rows = frame.astype(object).where(frame.notna(), "").to_dict("records")
+    return [{name: value for name, value in row.items() if not isinstance(value, str) or value} for row in rows]
+
+
+def source_of_row(row: Mapping[str, Any]) -> Source:
+    """Describe a row of scores, or of their summary."""
+    return Source(**{field: row[field] for field in Source._fields if field in row})

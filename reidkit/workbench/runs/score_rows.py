@@ -1,22 +1,27 @@
 """The rows of the DataFrame that `rk.evaluate` returns."""
 
 import json
+import operator
+from collections.abc import Mapping, Sequence
+from math import nan
+from statistics import fmean
 from typing import Any
 
 import pandas as pd
 
 from reidkit.experiment.variant import in_words
 from reidkit.workbench.runs.run import Run
-from reidkit.workbench.runs.stored_scores import Scored
 
 METRICS = ("R1", "R3", "R5", "R10", "R20", "mAP", "mINP")
 
 
-def table_row(label: Any, run: Run, note: Scored) -> dict[str, Any]:
-    """A score, and what a table must know about it."""
-    row, record, scores = run.row, run.record, note["scores"]
-    spreads = pd.DataFrame(scores["per_trial"]).std()
-    return {
+def table_row(label: Any, run: Run, note: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the stored score `note` of a run, with all that a table must know about it."""
+    row = run.row
+    record = run.record
+    scores = note["scores"]
+    switches = [in_words(row.changes), "other code" if note["other_code"] else ""]
+    found = {
         "label": label,
         **{name: scores[name] for name in ("protocol", *METRICS)},
         "run": run.key,
@@ -31,26 +36,47 @@ def table_row(label: Any, run: Run, note: Scored) -> dict[str, Any]:
         "split": note["split"],
         "splits": note["splits"],
         "precision": record["precision"],
-        "flip_test": run.testing.flip_test,
-        "rerank": run.testing.rerank,
+        "flip_test": row.testing["flip_test"],
+        "rerank": row.testing["rerank"],
         "imported": record["imported"],
         "other_code": note["other_code"],
         "collapsed": record["collapsed"],
         "changes": json.dumps(row.changes),
         "settings": json.dumps(row.settings),
-        "switches": ", ".join(filter(None, [in_words(row.changes), "other code" * note["other_code"]])),
+        "components": json.dumps(_components(record["settings"])),
+        "switches": ", ".join(filter(None, switches)),
         **{name: scores[name] for name in ("draw", "trials", "scored", "dropped")},
-        **{f"{name}_gallery_sd": spreads[name] for name in ("R1", "mAP")},
+        **gallery_deviations(scores["per_trial"]),
         "cmc": scores["cmc"],
-        **({"parent": record["ancestors"][0]["key"]} if record["ancestors"] else {}),
     }
+    if record["ancestors"]:
+        found["parent"] = record["ancestors"][0]["key"]
+    return found
+
+
+def _components(settings: Mapping[str, Any]) -> list[str]:
+    """Return the names of the losses, modules and augmentations that took part in a run."""
+    ordered = settings.get("modules", []) + settings.get("augmentations", [])
+    replaced = settings.keys() & {"optimiser", "schedule"}
+    return sorted([*settings["losses"], *(entry["piece"] for entry in ordered), *replaced])
+
+
+def variance(values: Sequence[float]) -> float:
+    """Return the sample variance, which is NaN for fewer than two values or if any is NaN."""
+    if len(values) < 2:
+        return nan
+    mean = fmean(values)
+    return sum((value - mean) ** 2 for value in values) / (len(values) - 1)
+
+
+def gallery_deviations(trials: Sequence[Mapping[str, float]]) -> dict[str, float]:
+    """Return the standard deviations of rank-1 and mAP between the sampled galleries."""
+    return {f"{metric}_gallery_sd": variance([trial[metric] for trial in trials]) ** 0.5 for metric in ("R1", "mAP")}
 
 
 def with_changed_settings(scores: pd.DataFrame) -> pd.DataFrame:
-    """Adds a column for each setting that any row changes, unless its name is taken."""
-    changes, settings = (scores[name].map(json.loads) for name in ("changes", "settings"))
+    """Add a column for each setting that any row changes, unless its name is taken."""
+    changes = scores["changes"].map(json.loads)
+    values = scores["settings"].map(json.loads).combine(changes, operator.or_)
     names = dict.fromkeys(name for row in changes for name in row if name not in scores)
-    values = {
-        name: [(own | changed).get(name) for own, changed in zip(settings, changes, strict=True)] for name in names
-    }
-    return scores.assign(**values)
+    return scores.assign(**{name: [row.get(name) for row in values] for name in names})

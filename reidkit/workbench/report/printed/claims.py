@@ -1,62 +1,93 @@
 """The papers' comparative claims as data, and the experiments that test them."""
 
 import tomllib
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
+from math import nan
+from typing import Any
 
 from reidkit import losses, presets
 from reidkit.errors import unknown
 from reidkit.experiment import Experiment
 from reidkit.workbench.data import Dataset
-from reidkit.workbench.report.printed import FOLDER, Column, Variant, number, printed_table
-from reidkit.workbench.report.sweeps import setting_label
+from reidkit.workbench.report.printed import FOLDER, Variant, printed_table
+from reidkit.workbench.runs.score_rows import METRICS
 
 
 @dataclass(frozen=True)
 class Claim:
-    """That the row `after` scores higher than the row `before`."""
+    """A paper's claim that the row `after` scores higher than the row `before`."""
 
     name: str  # such as "lpgat/table3/c3l"
     where: str  # such as "LPGAT, Table 3"
-    column: Column
+    dataset: str
+    protocol: str
     before: str
     after: str
-    variants: tuple[Variant, Variant]
-    printed_gains: dict[str, float]  # by metric; none where the paper has only a curve
+    variants: list[Any]  # the `Variant` of each of the two rows
+    printed_gains: dict[str, float]  # by metric; empty where the paper has only a curve
 
-    @property
-    def dataset(self) -> str:
-        return self.column.dataset
+    def printed_gain(self, metric: str) -> float:
+        """Return the printed gain in `metric`, such as "mAP", or NaN if the paper prints none."""
+        if metric not in METRICS:
+            raise unknown("metric", metric, METRICS)
+        return self.printed_gains.get(metric, nan)
 
 
 def claims(only: str | Sequence[str] = "all") -> list[Claim]:
-    """The claims of a paper ("lpgat"), of a table or figure ("lpgat/table3"), or by their own names."""
-    groups: dict[str, list[Claim]] = {}
-    for claim in _all_claims():
-        parts = claim.name.split("/")
-        for group in ("all", *("/".join(parts[:n]) for n in range(1, len(parts) + 1))):
-            groups.setdefault(group, []).append(claim)
-    names = [only] if isinstance(only, str) else only or ["all"]
-    for name in set(names) - groups.keys():
-        raise unknown("claim", name, groups)
-    return [claim for claim in groups["all"] if any(claim in groups[name] for name in names)]
+    """List what the two papers say is better than what.
+
+    Args:
+        only: One name or several: "all", a paper ("lpgat"), a table or figure ("lpgat/table3"), or a
+            claim ("lpgat/table3/c3l").
+
+    Returns:
+        The claims. Each has `.name`, `.where`, `.dataset`, the labels `.before` and `.after`, the dict
+        `.printed_gains`, and `.printed_gain(metric)`.
+
+    Example:
+        for claim in rk.report.claims("lpgat/table3"):
+            print(claim.before, "to", claim.after, claim.printed_gain("mAP"))
+    """
+    names = {only} if isinstance(only, str) else set(only or ["all"])
+    known = set().union(*map(_names_of, _all_claims()))
+    if not names <= known:
+        raise unknown("claim", min(names - known, key=str), known)
+    return [claim for claim in _all_claims() if names & _names_of(claim)]
 
 
 def claim_rows(chosen: Sequence[Claim], sets: dict[str, Dataset], scale: str) -> dict[str, list[Experiment]]:
-    """The rows that test these claims, as the tables' notebooks label them. `sets` has the data for each `.dataset`."""
+    """Make the experiments that test some claims. They share their runs with the table notebooks.
+
+    Args:
+        chosen: Claims from `rk.report.claims`.
+        sets: The loaded data for each claim's `.dataset`, such as `{"sysu": data}`.
+        scale: "smoke", "demo", "short" or "paper".
+
+    Returns:
+        The experiments under each row's label, ready for `rk.train`.
+    """
     rows: dict[str, dict[str, Experiment]] = {}
     for claim in chosen:
         if claim.dataset not in sets:
             raise unknown("data set", claim.dataset, sets)
         data = sets[claim.dataset]
         for label, variant in zip((claim.before, claim.after), claim.variants, strict=True):
-            rows.setdefault(label, {})[data.label] = experiment_of(variant, data, scale)
+            rows.setdefault(label, {})[data.label] = _experiment(variant, data, scale)
     return {label: list(row.values()) for label, row in rows.items()}
 
 
-def experiment_of(variant: Variant, data: Dataset, scale: str) -> Experiment:
-    experiment, settings = getattr(presets, variant.method)(data, scale), {}
+def _names_of(claim: Claim) -> set[str]:
+    """Return every name that selects a claim."""
+    parts = claim.name.split("/")
+    return {"all", *("/".join(parts[: count + 1]) for count in range(len(parts)))}
+
+
+def _experiment(variant: Variant, data: Dataset, scale: str) -> Experiment:
+    """Apply a variant's changes to its preset."""
+    experiment = presets.named(variant.method)(data, scale)
+    settings = {}
     for name, value in variant.changes.items():
         if value is None:
             experiment = experiment.without(name)
@@ -69,35 +100,22 @@ def experiment_of(variant: Variant, data: Dataset, scale: str) -> Experiment:
 
 @cache
 def _all_claims() -> list[Claim]:
-    declared = tomllib.loads((FOLDER / "claims.toml").read_text(encoding="utf-8"))
-    found = [claim for item, steps in declared["steps"].items() for claim in _steps(item, steps)]
-    found += [claim for item, peaks in declared["peaks"].items() for claim in _peaks(item, peaks)]
-    return sorted(found, key=lambda claim: not claim.name.startswith("lpgat"))
-
-
-def _steps(item: str, steps: dict[str, list[str]]) -> Iterator[Claim]:
-    """Each step once for each data set of its table, on that set's first protocol."""
-    printed = printed_table(item)
-    for dataset in (datasets := dict.fromkeys(column.dataset for column in printed.columns)):
-        column = next(column for column in printed.columns if column.dataset == dataset)
-        for name, (before, after) in steps.items():
-            start, end = str(printed.counterpart(before)), str(printed.counterpart(after))
-            gains = {
-                metric: round(
-                    number(printed.cell(end, column, metric)) - number(printed.cell(start, column, metric)), 2
-                )
-                for metric in printed.metrics
-            }
-            path = f"{item}/{dataset}/{name}" if len(datasets) > 1 else f"{item}/{name}"
-            variants = printed.variants[start], printed.variants[end]
-            yield Claim(path, printed.title.partition(":")[0], column, before, after, variants, gains)
-
-
-def _peaks(item: str, peaks: dict[str, dict]) -> Iterator[Claim]:
-    method, figure = item.split("/fig")
-    for setting, peak in peaks.items():
-        for rival in peak["rivals"]:
-            labels = setting_label(setting, rival), setting_label(setting, peak["chosen"])
-            variants = Variant(method, {setting: rival}), Variant(method)
-            column = Column([], "sysu", "all-single")
-            yield Claim(f"{item}/{setting}-{rival}", f"LPGAT, Figure {figure}", column, *labels, variants, {})
+    """Read claims.toml."""
+    found = []
+    for prefix, group in tomllib.loads((FOLDER / "claims.toml").read_text(encoding="utf-8")).items():
+        dataset, protocol = group["benchmark"]
+        for name, labels in group["steps"].items():
+            gains = {}
+            if "table" in group:
+                printed = printed_table(group["table"])
+                before, after = (printed.named[label] for label in labels)
+                variants = [before.variant, after.variant]
+                for metric in printed.metrics:
+                    place = (dataset, protocol), metric
+                    gains[metric] = round(after.number(place) - before.number(place), 2)
+            else:
+                variants = [Variant("lpgat", group["changes"].get(label, {})) for label in labels]
+            found.append(
+                Claim(f"{prefix}/{name}", group["where"], dataset, protocol, labels[0], labels[1], variants, gains)
+            )
+    return found

@@ -1,81 +1,90 @@
 """Whether each step of an ablation gains more than the noise between seeds."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from itertools import product
+from math import isnan, nan, sqrt
 from typing import Any
 
-import numpy as np
 import pandas as pd
 from scipy.special import stdtrit
 
 from reidkit.errors import ReidkitError, unknown
-from reidkit.workbench.report.provenance import provenance_of
+from reidkit.workbench.report.provenance import Provenance, provenance_of
 from reidkit.workbench.report.tables.grid import Block, Grid
-from reidkit.workbench.report.tables.scores import CONDITIONS, Scores
-from reidkit.workbench.report.tables.statistics import Result, listed, results, splits_in_words
+from reidkit.workbench.report.tables.result import CONDITIONS, Result, grouped
+from reidkit.workbench.report.tables.scores import Scores, listed
+from reidkit.workbench.report.tables.statistics import results, splits_in_words
 from reidkit.workbench.report.tables.table import Table
-from reidkit.workbench.report.tables.wording import metric_name, precision_notes, provenance, signed
+from reidkit.workbench.report.tables.wording import conditions_in_words, metric_name, precision_notes, signed
+
+Pair = tuple[Result, Result]
 
 RISK = 0.05  # how often an interval may miss
-_COLUMNS = ("From", "To", "Metric", "Seeds", "Gain", "95% interval", "Reading")
-_NOTES = (
-    "A gain is the mean over seeds of the second row's score minus the first's, in points, with a paired t interval. "
-    "Splits are averaged within a seed first.",
-    "The interval covers the noise between seeds on this test set, and nothing else. Where a step has no effect, "
-    "one interval in twenty still misses zero. A gain inside the noise may be real: more seeds narrow the interval.",
-)
+_HEADINGS = ("From", "To", "Metric", "Seeds", "Gain", "95% interval", "Interpretation")
+_READINGS = {1: "a gain beyond the noise", -1: "a loss beyond the noise", 0: "inside the noise"}
+_NOTES = [
+    "A gain is the mean over seeds of the second row's score minus the first's, in points, with a paired "
+    "t interval. Splits are averaged within a seed first.",
+    "The interval covers the noise between seeds on this test set, and nothing else. Where a step has no "
+    "effect, one interval in twenty still misses zero. A gain inside the noise may be real: more seeds "
+    "narrow the interval.",
+]
 
 
 def gains(scores: Scores, steps: Sequence[tuple[str, str]], metrics: Sequence[str] = ("R1", "mAP")) -> Table:
-    """A 95% interval for each step (from label, to label), pairing the runs that have the same seed."""
-    found, metrics = results(scores), listed(metrics)
-    if not isinstance(steps, list | tuple) or {len(s) if isinstance(s, list | tuple) else 0 for s in steps} != {2}:
+    """Measure what each step of an ablation gains, by pairing the runs that have the same seed.
+
+    Args:
+        scores: What `rk.evaluate` returns, a dict from labels to results of `rk.score`, or a list of both.
+        steps: Pairs of labels, such as `[("B", "B + C3L")]`. A gain is the second score minus the first.
+        metrics: The metrics to report.
+
+    Returns:
+        A table with each gain and its 95% interval by Student's t. An interval needs at least two seeds.
+
+    Example:
+        full = rk.presets.lpgat(rk.load_data("sysu", scale="smoke"), "smoke")
+        runs = rk.train(rk.repeat({"Without": full.without("c3l"), "With": full}, [0, 1]))
+        print(rk.report.gains(rk.evaluate(runs, "all-single"), [("Without", "With")]))
+    """
+    found = results(scores)
+    if not all(len(listed(step)) == 2 for step in listed(steps)):
         raise ReidkitError(f"Expected steps such as [('B', 'B + GAT')], but got {steps!r}.")
-    blocks: dict[tuple[str, ...], list[tuple[Result, Result]]] = {}
+    groups = defaultdict(list)
     for first, second in steps:
         for before, after in _pairs(found, str(first), str(second)):
-            blocks.setdefault((after.protocol, *after.conditions), []).append((before, after))
-    records, shown = [], []
-    for pairs in blocks.values():
-        rows = []
+            groups[after.protocol, after.conditions].append((before, after))
+    records = []
+    blocks = []
+    for pairs in groups.values():
+        lines = []
         for before, after in pairs:
-            for metric in metrics:
-                records.append(_read(gain_between(before, after, metric)))
-                names = [before.name, after.name] if metric == metrics[0] else ["", ""]
-                rows.append([*names, *_cells(records[-1])])
-        shown.append(Block(provenance([after for _, after in pairs]), rows))
-    grid = Grid([(name,) for name in _COLUMNS], [name in _COLUMNS[3:6] for name in _COLUMNS], shown)
-    paired = [result for pairs in blocks.values() for pair in pairs for result in pair]
-    return Table(
-        "The gain of each step",
-        pd.DataFrame(records),
-        [grid],
-        [*_NOTES, *precision_notes(paired)],
-        provenance_of(paired),
-    )
+            names = [before.name, after.name]
+            for metric in listed(metrics):
+                gain = gain_between(before, after, metric)
+                if not isnan(gain["low"]):
+                    gain["reading"] = "; ".join(filter(None, [_READINGS[side_of_zero(gain)], gain["reading"]]))
+                records.append(gain)
+                lines.append(names + _cells(gain))
+                names = ["", ""]
+        blocks.append(Block(conditions_in_words([after for _, after in pairs]), lines))
+    grid = Grid([(name,) for name in _HEADINGS], list("lllrrrl"), blocks)
+    paired = [result for pairs in groups.values() for pair in pairs for result in pair]
+    notes = _NOTES + precision_notes(paired)
+    return Table("The gain of each step", pd.DataFrame(records), [grid], notes, provenance_of(paired))
 
 
-def paired_interval(differences: np.ndarray, risk: float = RISK) -> tuple[float, float]:
-    """Student's interval for the mean of n differences: mean ± t(1 - risk / 2, n - 1) s / √n.
-
-    There is none (NaN) if n is 1 or all are equal: rank-1 moves in steps of one query, so seeds can tie by chance.
-    """
-    count = len(differences)
-    if np.ptp(differences) < 1e-9:
-        return np.nan, np.nan
-    half = stdtrit(count - 1, 1 - risk / 2) * differences.std(ddof=1) / np.sqrt(count)
-    return float(differences.mean() - half), float(differences.mean() + half)
-
-
-def _pairs(found: Sequence[Result], first: str, second: str) -> list[tuple[Result, Result]]:
-    labels = {result.label for result in found}
-    for label in {first, second} - labels:
-        raise unknown("row", label, labels)
+def _pairs(found: Sequence[Result], first: str, second: str) -> list[Pair]:
+    """Pair the results of two labels that were scored under the same conditions."""
+    labels = {alike[0].label: alike for alike in grouped(found, "label")}
+    for label in (first, second):
+        if label not in labels:
+            raise unknown("row", label, labels)
     pairs = [
         (before, after)
-        for before in found
-        for after in found
-        if (before.label, after.label) == (first, second)
-        and (before.protocol, before.conditions) == (after.protocol, after.conditions)
+        for before, after in product(labels[first], labels[second])
+        if before.protocol == after.protocol and before.conditions == after.conditions
     ]
     if not pairs:
         raise ReidkitError(
@@ -86,61 +95,78 @@ def _pairs(found: Sequence[Result], first: str, second: str) -> list[tuple[Resul
 
 
 def gain_between(before: Result, after: Result, metric: str, risk: float = RISK) -> dict[str, Any]:
-    """The mean of the differences between runs of one seed, with its interval. `reading` has any cautions."""
-    if before.split_pairs != after.split_pairs:
+    """Return the mean difference between runs of one seed, with any cautions under "reading".
+
+    Its interval is mean ± t(1 - risk / 2, n - 1) s / √n. There is none if all n differences are equal:
+    rank-1 moves in steps of one query, so seeds can tie by chance.
+    """
+    if splits_in_words(before.rows) != splits_in_words(after.rows):
         raise ReidkitError(
-            f"{before.label!r} has splits {splits_in_words(before.split_pairs)} but {after.label!r} has "
-            f"{splits_in_words(after.split_pairs)}. Keep the same ones for both."
+            f"{before.label!r} has splits {splits_in_words(before.rows)} but {after.label!r} has "
+            f"{splits_in_words(after.rows)}. Keep the same ones for both."
         )
-    starts, ends = before.by_seed(metric), after.by_seed(metric)
+    starts = before.by_seed(metric)
+    ends = after.by_seed(metric)
     seeds = starts.index.intersection(ends.index)
     if seeds.empty:
         raise ReidkitError(
-            f"{before.label!r} has seeds {starts.index.tolist()} but {after.label!r} has {ends.index.tolist()}, "
+            f"{before.label!r} has seeds {before.distinct('seed')} but {after.label!r} has {after.distinct('seed')}, "
             "so no runs can be paired. Train both with the same seeds, as rk.repeat does."
         )
-    differences = (ends[seeds] - starts[seeds]).to_numpy()
-    if not np.isfinite(differences).all():
+    differences = ends[seeds] - starts[seeds]
+    if differences.hasnans:
         raise ReidkitError(f"A {metric} score of {before.label!r} or {after.label!r} is missing. Evaluate them again.")
-    low, high = paired_interval(differences, risk)
-    paired = [result.runs[result.runs["seed"].isin(seeds)] for result in (before, after)]
-    keys = [" ".join(rows["run"]) for rows in paired]
+    gain = differences.mean()
+    deviation = differences.std()
+    half = stdtrit(len(seeds) - 1, 1 - risk / 2) * deviation / sqrt(len(seeds)) if deviation > 1e-9 else nan
+
+    first_runs = [run for run in before.runs if run.repeat in seeds]
+    second_runs = [run for run in after.runs if run.repeat in seeds]
+    unpaired = [seed for seed, _ in starts.index.symmetric_difference(ends.index)]
     cautions = []
-    if {*paired[0]["run"], *paired[1]["run"]} <= before.shared_runs(after):
+    if [run.measurement for run in first_runs] == [run.measurement for run in second_runs]:
         cautions.append("the same runs")
-    elif np.isnan(low):
+    elif isnan(half):
         cautions.append("one seed cannot tell" if len(seeds) == 1 else "the seeds tie, so the noise is unknown")
-    if any(rows["collapsed"].any() for rows in paired):
+    if any(run.collapsed for run in first_runs + second_runs):
         cautions.append("includes a collapsed run")
-    if unpaired := starts.index.symmetric_difference(ends.index).tolist():
+    if unpaired:
         cautions.append(f"unpaired seeds {unpaired} left out")
-    return (
-        {"from": before.label, "to": after.label, "protocol": after.protocol, "metric": metric}
-        | {
-            "gain": differences.mean(),
-            "low": low,
-            "high": high,
-            "seeds": len(seeds),
-            "gain_sd": pd.Series(differences).std(),
-        }
-        | {"reading": "; ".join(cautions)}
-        | {name: getattr(after, name) for name in CONDITIONS}
-        | {"splits_scored": len(after.splits), "splits": after.all_splits}
-        | {"from_switches": before.switches, "to_switches": after.switches, "from_runs": keys[0], "to_runs": keys[1]}
-    )
+    return {
+        "from": before.label,
+        "to": after.label,
+        "protocol": after.protocol,
+        "metric": metric,
+        "gain": gain,
+        "low": gain - half,
+        "high": gain + half,
+        "seeds": len(seeds),
+        "gain_sd": deviation,
+        "reading": "; ".join(cautions),
+        **{name: after.record[name] for name in (*CONDITIONS, "splits_scored", "splits")},
+        "caveat": Provenance(before.provenance.sources + after.provenance.sources).caveat,
+        "from_switches": before.record["switches"],
+        "to_switches": after.record["switches"],
+        "from_runs": " ".join(run.run for run in first_runs),
+        "to_runs": " ".join(run.run for run in second_runs),
+    }
 
 
-def _read(gain: dict[str, Any]) -> dict[str, Any]:
-    low, high = gain["low"], gain["high"]
-    reading = "a gain beyond the noise" if low > 0 else "a loss beyond the noise" if high < 0 else "inside the noise"
-    return gain | {"reading": "; ".join(filter(None, [reading if np.isfinite(low) else "", gain["reading"]]))}
+def side_of_zero(gain: Mapping[str, Any]) -> int:
+    """Return 1 if a gain's interval lies above zero, -1 if it lies below, and otherwise 0."""
+    if gain["low"] > 0:
+        return 1
+    return -1 if gain["high"] < 0 else 0
 
 
 def interval_in_words(gain: Mapping[str, Any]) -> str:
-    return f"{signed(gain['low'])} to {signed(gain['high'])}" if np.isfinite(gain["low"]) else "none"
+    """Write a gain's interval, as in "−0.20 to +1.30"."""
+    return "none" if isnan(gain["low"]) else f"{signed(gain['low'])} to {signed(gain['high'])}"
 
 
 def _cells(gain: Mapping[str, Any]) -> list[str]:
-    interval = interval_in_words(gain)
-    splits = f" ({gain['splits_scored']} of {gain['splits']} splits)" if gain["splits"] > 1 else ""
-    return [metric_name(gain["metric"]), f"{gain['seeds']}{splits}", signed(gain["gain"]), interval, gain["reading"]]
+    """Write the cells after a step's two names."""
+    seeds = str(gain["seeds"])
+    if gain["splits"] > 1:
+        seeds += f" ({gain['splits_scored']} of {gain['splits']} splits)"
+    return [metric_name(gain["metric"]), seeds, signed(gain["gain"]), interval_in_words(gain), gain["reading"]]

@@ -1,226 +1,175 @@
-"""Our scores beside quoted ones."""
+"""A table to read: our scores below quoted ones, with their differences."""
 
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from itertools import product
+from math import isnan, nan
 from typing import Any
 
-import numpy as np
-import pandas as pd
-
-from reidkit.workbench.report.printed import Printed, number
+from reidkit.workbench.report.printed import Printed
 from reidkit.workbench.report.provenance import provenance_of
 from reidkit.workbench.report.tables.grid import Block, Grid
-from reidkit.workbench.report.tables.matching import is_misnamed, other_conditions, other_variant
+from reidkit.workbench.report.tables.layout import Layout, Names, Row, cited, is_one_row, word_columns
+from reidkit.workbench.report.tables.matching import mark_misnamed, why_not_comparable
 from reidkit.workbench.report.tables.quoted import Quoted, quoted_table
+from reidkit.workbench.report.tables.result import Result, grouped, marked
 from reidkit.workbench.report.tables.scores import Scores
-from reidkit.workbench.report.tables.statistics import Result, results
+from reidkit.workbench.report.tables.statistics import results
 from reidkit.workbench.report.tables.table import Table
-from reidkit.workbench.report.tables.ticks import Names, tick, tick_headings, tick_of
-from reidkit.workbench.report.tables.wording import metric_name, precision_notes, provenance, signed
+from reidkit.workbench.report.tables.wording import conditions_in_words, metric_name, precision_notes, signed
 
-_OWN_METRICS = ("R1", "R10", "mAP", "mINP")
-_WIDE = 8  # with more columns of scores than this, spreads go on a line of their own
-_FIRST = ["source", "label", "protocol", "metric", "value", "seed_sd", "split_sd", "gallery_sd"]
-_COUNTS = ("runs", "seeds", "train_splits", "splits_scored", "splits", "trials", "collapsed")
-
-Row = dict[int, Result]  # a variant's results, by the position of their benchmark among the columns
+_NOTHING_QUOTED = Printed(title="Measured scores", metrics=["R1", "R10", "mAP", "mINP"])
+_WIDE = 8  # with more columns of scores than this, standard deviations go on a line of their own
 
 
 def compare(scores: Scores, item: Quoted | None = None, *, ticks: Names = ()) -> Table:
-    """Scores as a table, below the rows of `item` if given: a paper's ("lpgat/table3"), or a CSV file or DataFrame.
+    """Make a table of scores, below the quoted rows of a paper's table or of your own file.
 
-    Scores go under the quoted headings only if they follow that heading's protocol, on its data set or on generated
-    people in that set's layout. All others get headings of their own. A row named like a quoted one is subtracted
-    from it only if it is that very variant, under the same conditions. `ticks`, such as ["flip_test", "rerank"],
-    get columns of their own in place of marks.
+    Scores go under a quoted heading only if they follow its protocol, on its data set or on generated
+    people in that set's layout. A quoted score is subtracted only from a row that has its name and is
+    that very variant, measured under the same conditions. Otherwise a note says why not.
+
+    Args:
+        scores: What `rk.evaluate` returns, a dict from labels to results of `rk.score`, or a list of both.
+        item: The rows to quote: a paper's table such as "lpgat/table3", a CSV file or a DataFrame.
+        ticks: Components and settings that get a column each, such as `["flip_test", "rerank"]`. A dict
+            also gives each one's heading.
+
+    Returns:
+        A table that shows itself in a notebook. It has `.frame` and `.save(stem)`.
+
+    Example:
+        data = rk.load_data("sysu", scale="smoke")
+        runs = rk.train({"AGW": rk.presets.agw(data, "smoke")})
+        print(rk.compare(rk.evaluate(runs, "all-single"), "lpgat/table1"))
     """
     found = results(scores)
-    headings = tick_headings(ticks, found)
+    printed = _NOTHING_QUOTED if item is None else quoted_table(item, found)
+    mark_misnamed(found, printed)
+    metrics = {metric: metric_name(metric) for metric in printed.metrics}
+    layout = Layout(printed.headings, metrics, *word_columns(ticks, found, printed))
+    stubs = printed.stub, "Source"
+    grids = _own_grids([result for result in found if result.benchmark not in layout.headings], layout, stubs)
+    notes = _notes(found, layout)
     if item is None:
-        grids = _Layout("Method", _OWN_METRICS, headings, found).own_grids(found)
-        records = [measured_record(result, metric) for result in found for metric in _OWN_METRICS]
-        return Table("Measured scores", tidy(records), grids, _notes(found, headings), provenance_of(found))
-    printed = quoted_table(item, [result.benchmark for result in found])
-    found = [
-        replace(result, remarks=("not the quoted variant", *result.remarks)) if is_misnamed(result, printed) else result
-        for result in found
-    ]
-    layout, benchmarks = _Layout(printed.stub, printed.metrics, headings, found), [c.benchmark for c in printed.columns]
-    placed = {result: benchmarks.index(result.benchmark) for result in found if result.benchmark in benchmarks}
-    reasons = {result: _reasons(result, placed.get(result), printed) for result in found}
-    differences = {result: _differences(result, at, printed) for result, at in placed.items() if not reasons[result]}
-    blocks = [layout.quoted_block(printed)]
-    for rows in _blocks(placed):
-        blocks.append(layout.measured_block(rows, len(benchmarks)))
-        blocks += layout.difference_blocks(rows, len(benchmarks), differences)
-    grid = layout.grid([column.heading for column in printed.columns], blocks)
-    others = layout.own_grids([result for result in found if result not in placed])
-    records = quoted_records(printed) + [
-        measured_record(result, metric)
-        | {"difference": differences.get(result, {}).get(metric, np.nan), "why_not": "; ".join(reasons[result])}
-        for result in found
-        for metric in printed.metrics
-    ]
-    notes = [*_notes(found, headings), *_reason_notes(reasons), *printed.notes]
-    return Table(printed.title, tidy(records), [grid, *others], notes, provenance_of(found))
+        return Table(printed.title, layout.frame([], found), grids, notes, provenance_of(found))
+
+    reasons = {result: "; ".join(why_not_comparable(result, printed)) for result in found}
+    differences = dict.fromkeys(product(found, metrics), nan)
+    for result, metric in differences:
+        if not reasons[result]:
+            quoted = printed.named[result.label].number((result.benchmark, metric))
+            differences[result, metric] = result.statistics(metric)["mean"] - quoted
+    blocks = [_quoted_block(printed, layout)]
+    for alike in _blocks([result for result in found if result.benchmark in layout.headings]):
+        blocks.append(_measured_block(alike, layout))
+        blocks += _difference_blocks(alike, layout, differences)
+    frame = layout.frame(printed.rows, found)
+    is_measured = frame["source"] == "measured"
+    frame.loc[is_measured, "difference"] = list(differences.values())
+    frame.loc[is_measured, "why_not"] = [reasons[result] for result, _ in differences]
+    notes += _reason_notes(reasons) + printed.notes
+    return Table(printed.title, frame, [layout.grid(stubs, blocks), *grids], notes, provenance_of(found))
 
 
-def _reasons(result: Result, place: int | None, printed: Printed) -> list[str]:
-    """Why it is not set against a quoted row. None, if it is."""
-    if place is None:
-        return [f"no quoted column is for {result.data}, {result.protocol}", *other_variant(result, printed)]
-    return [*other_conditions(result, printed.columns[place]), *other_variant(result, printed)]
+def _blocks(found: Sequence[Result]) -> list[list[Result]]:
+    """Sort results into blocks. A block has one scale, and one kind of data for each data set."""
+    blocks: dict[object, list[Result]] = defaultdict(list)
+    earlier: Counter[object] = Counter()
+    for alike in grouped(found, "conditions"):
+        first = alike[0]
+        kind = first.scale, first.data == first.dataset
+        blocks[kind, earlier[kind, first.dataset]] += alike
+        earlier[kind, first.dataset] += 1
+    return list(blocks.values())
 
 
-def _reason_notes(reasons: Mapping[Result, Sequence[str]]) -> list[str]:
-    """First the reasons that hold for every measured row, then each row's own."""
-    first, *others = reasons.values()
-    common = [reason for reason in first if all(reason in theirs for theirs in others)]
-    labels: dict[str, dict[str, None]] = {}
-    for result, why in reasons.items():
-        if own := "; ".join(reason for reason in why if reason not in common):
-            labels.setdefault(own, {})[result.name] = None
-    notes = [f"No measured row is set against a quoted one: {'; '.join(common)}."] if common else []
-    return notes + [f"Not comparable, {', '.join(names)}: {why}." for why, names in labels.items()]
-
-
-def _differences(result: Result, place: int, printed: Printed) -> dict[str, float]:
-    """Measured minus quoted, for each metric that has both."""
-    label, column = str(printed.counterpart(result.label)), printed.columns[place]
-    quoted = {metric: number(printed.cell(label, column, metric)) for metric in printed.metrics}
-    return {metric: result.statistics(metric)["mean"] - value for metric, value in quoted.items() if np.isfinite(value)}
-
-
-def _blocks(placed: Mapping[Result, int]) -> list[list[Row]]:
-    """Sort results into blocks of rows. A block has one scale, and one data label and draw for each data set."""
-    blocks: list[list[Result]] = []
-    for result in placed:
-        block = next((block for block in blocks if all(_may_share_block(result, other) for other in block)), None)
-        if block is None:
-            blocks.append(block := [])
-        block.append(result)
-    return [_rows({result: placed[result] for result in block}) for block in blocks]
-
-
-def _may_share_block(one: Result, other: Result) -> bool:
-    alike = one.scale == other.scale and (one.data == one.dataset) == (other.data == other.dataset)
-    return one.conditions == other.conditions or (alike and one.dataset != other.dataset)
-
-
-def _rows(placed: Mapping[Result, int]) -> list[Row]:
+def _rows(found: Sequence[Result], layout: Layout) -> list[Row]:
+    """Sort a block's results into rows, each in the order of the columns."""
     rows: list[Row] = []
-    for result, place in placed.items():
-        row = next((row for row in rows if place not in row and all(map(result.same_variant, row.values()))), None)
-        if row is None:
-            rows.append(row := {})
-        row[place] = result
-    return [dict(sorted(row.items())) for row in rows]
-
-
-@dataclass(frozen=True)
-class _Layout:
-    """The columns that all grids of one table share."""
-
-    stub: str
-    metrics: Sequence[str]
-    ticks: Mapping[str, str]
-    found: Sequence[Result]
-
-    def grid(self, headings: Sequence[Sequence[str]], blocks: list[Block]) -> Grid:
-        words = [(self.stub,), ("Source",), *((heading,) for heading in self.ticks.values())]
-        numbers = [(*heading, metric_name(metric)) for heading in headings for metric in self.metrics]
-        return Grid([*words, *numbers], [False] * len(words) + [True] * len(numbers), blocks, range(2, len(words)))
-
-    def own_grids(self, found: Sequence[Result]) -> list[Grid]:
-        """A block for each condition, under the names of its own protocols. The block's heading names a lone one."""
-        blocks: dict[tuple[str, ...], list[Block]] = {}
-        for conditions in dict.fromkeys(result.conditions for result in found):
-            alike = [result for result in found if result.conditions == conditions]
-            protocols = tuple(dict.fromkeys(result.protocol for result in alike))
-            rows = _rows({result: protocols.index(result.protocol) for result in alike})
-            blocks.setdefault(protocols, []).append(self.measured_block(rows, len(protocols)))
-        return [self.grid([[name] for name in names] if names[1:] else [[]], alike) for names, alike in blocks.items()]
-
-    def quoted_block(self, printed: Printed) -> Block:
-        width, lines = len(printed.columns) * len(printed.metrics), []
-        for label, cells in printed.rows.items():
-            ticks = [tick_of(printed.details.get(label, {}).get(name, "")) for name in self.ticks]
-            lines.append([label, "quoted", *ticks, *cells, *[""] * (width - len(cells))])
-        return Block(printed.source, lines)
-
-    def measured_block(self, rows: Sequence[Row], places: int) -> Block:
-        lines = []
-        for row in rows:
-            first = next(iter(row.values()))
-            marks = dict.fromkeys(mark for result in row.values() for mark in result.marks(list(self.ticks)))
-            name = first.label + "".join(f" [{mark}]" for mark in marks)
-            start = [name, f"measured, {_extent(row)}", *(tick(first, piece, self.found) for piece in self.ticks)]
-            cells = [_score(row.get(place), metric) for place in range(places) for metric in self.metrics]
-            if len(cells) > _WIDE and any(spread for _, spread in cells):
-                lines += [
-                    [*start, *(mean for mean, _ in cells)],
-                    [*[""] * len(start), *(spread for _, spread in cells)],
-                ]
+    for alike in grouped(found, "label", "variant", "flip_test", "rerank", "imported", "other_code"):
+        first = len(rows)
+        for result in sorted(alike, key=lambda result: list(layout.headings).index(result.benchmark)):
+            for row in rows[first:]:
+                if all(is_one_row(result, other) for other in row):
+                    row.append(result)
+                    break
             else:
-                lines.append([*start, *(" ".join(cell).strip() for cell in cells)])
-        return Block(provenance([result for row in rows for result in row.values()]), lines, emphasised=True)
-
-    def difference_blocks(
-        self, rows: Sequence[Row], places: int, differences: Mapping[Result, Mapping[str, float]]
-    ) -> list[Block]:
-        lines = []
-        for row in rows:
-            gaps = [differences.get(row[place], {}) if place in row else {} for place in range(places)]
-            if any(gaps):
-                cells = [signed(gap[metric]) if metric in gap else "" for gap in gaps for metric in self.metrics]
-                lines.append([next(iter(row.values())).label, "difference", *[""] * len(self.ticks), *cells])
-        return [Block("Measured minus quoted, in points.", lines)] if lines else []
+                rows.append([result])
+    return rows
 
 
-def _extent(row: Row) -> str:
-    """The runs behind a row. Where they differ along it, those of each benchmark in turn."""
-    extents = [result.extent for result in row.values()]
-    return extents[0] if len(set(extents)) == 1 else " / ".join(extents)
+def _own_grids(found: Sequence[Result], layout: Layout, stubs: Sequence[str]) -> list[Grid]:
+    """Lay out the results that no quoted heading fits. Blocks with the same protocols share a grid."""
+    grids: dict[object, Grid] = {}
+    for alike in grouped(found, "conditions"):
+        headings: dict = {result.benchmark: (result.protocol,) for result in alike}
+        protocols = tuple(headings.values())
+        # The block's own heading names a lone protocol.
+        own = replace(layout, headings=headings if len(headings) > 1 else dict.fromkeys(headings, ()))
+        grids.setdefault(protocols, own.grid(stubs, [])).blocks.append(_measured_block(alike, own))
+    return list(grids.values())
 
 
-def _score(result: Result | None, metric: str) -> tuple[str, str]:
-    """The mean, and its spread between seeds if there are several."""
-    if result is None:
-        return "", ""
-    statistics = result.statistics(metric)
-    return f"{statistics['mean']:.2f}", "" if np.isnan(statistics["seed_sd"]) else f"± {statistics['seed_sd']:.2f}"
+def _quoted_block(printed: Printed, layout: Layout) -> Block:
+    """Write a line for each quoted row, as it was printed."""
+    lines = []
+    for row in printed.rows:
+        cells = [row.cells.get(place, "") for place in layout.places]
+        lines.append([cited(row.label, row), "quoted", *layout.quoted_words(row), *cells])
+    return Block(printed.source, lines)
 
 
-def _notes(found: Sequence[Result], ticks: Mapping[str, str]) -> list[str]:
-    notes = ["Scores are percentages."]
-    if any(result.scores["seed"].nunique() > 1 for result in found):
-        notes[0] += " ± is the standard deviation between seeds, each seed averaged over its splits and galleries."
+def _difference_blocks(found: Sequence[Result], layout: Layout, differences: Mapping[Any, float]) -> list[Block]:
+    """Return a block with a line for each row that has a difference, or no block."""
+    lines = []
+    for row in _rows(found, layout):
+        results_on = {result.benchmark: result for result in row}
+        cells = [signed(differences.get((results_on.get(on), metric), nan)) for on, metric in layout.places]
+        if any(cells):
+            lines.append([row[0].label, "difference", *("" for _ in layout.ticks), *cells])
+    return [Block("Measured minus quoted, in points.", lines)] if lines else []
+
+
+def _measured_block(found: Sequence[Result], layout: Layout) -> Block:
+    """Write a line for each row: its label and marks, its runs, and its scores."""
+    lines = []
+    for row in _rows(found, layout):
+        marks = [mark for result in row for mark in result.marks(layout.ticks)]
+        extents = [result.extent for result in row]
+        extent = extents[0] if len(set(extents)) == 1 else " / ".join(extents)
+        start = [marked(row[0].label, marks), f"measured, {extent}", *layout.measured_words(row)]
+        cells = layout.measured_cells(row)
+        means = ["" if isnan(cell.mean) else f"{cell.mean:.2f}" for cell in cells]
+        deviations = ["" if isnan(cell.seed_sd) else f"± {cell.seed_sd:.2f}" for cell in cells]
+        if len(cells) > _WIDE and any(deviations):
+            lines.append(start + means)
+            lines.append(["" for _ in start] + deviations)
+        else:
+            lines.append(start + [" ".join(pair).strip() for pair in zip(means, deviations, strict=True)])
+    return Block(conditions_in_words(found), lines, emphasised=True)
+
+
+def _notes(found: Sequence[Result], layout: Layout) -> list[str]:
+    """Explain the numbers and the marks that the table has."""
+    if any(len(result.seeds) > 1 for result in found):
+        seeds = "± is the standard deviation between seeds, each seed averaged over its splits and galleries."
     else:
-        notes[0] += " Each measured row has one seed, so its spread between seeds is unknown."
-    if any(result.marks(list(ticks)) for result in found):
+        seeds = "Each measured row has one seed, so its standard deviation between seeds is unknown."
+    notes = [f"Scores are percentages. {seeds}"]
+    if any(result.marks(layout.ticks) for result in found):
         notes.append("Square brackets after a measured row say what its label does not, such as changes to its preset.")
-    if any(result.scores["collapsed"].any() for result in found):
-        notes.append("A collapsed run's features lost their spread in training. It is included in its row's mean.")
+    if any(result.collapsed for result in found):
+        notes.append("A collapsed run's features became nearly equal in training. It is included in its row's mean.")
     return notes + precision_notes(found)
 
 
-def measured_record(result: Result, metric: str) -> dict[str, Any]:
-    spreads = result.statistics(metric)
-    return {"source": "measured", "metric": metric, "value": spreads.pop("mean")} | spreads | result.record()
-
-
-def quoted_records(printed: Printed) -> list[dict[str, Any]]:
-    return [
-        {"source": "quoted", "label": label, "protocol": column.protocol, "metric": metric, "value": number(cell)}
-        | {"printed": cell, "dataset": column.dataset}
-        for label in printed.rows
-        for column in printed.columns
-        for metric in printed.metrics
-        if (cell := printed.cell(label, column, metric)) not in ("", "-")
-    ]
-
-
-def tidy(records: Sequence[Mapping[str, Any]]) -> pd.DataFrame:
-    """One row a number."""
-    frame = pd.DataFrame(records).astype(dict.fromkeys(_COUNTS, "Int64"))
-    return frame[[*_FIRST, *frame.columns.drop(_FIRST)]]
+def _reason_notes(reasons: Mapping[Result, str]) -> list[str]:
+    """Give each set of reasons once, with the rows that it holds for unless it holds for all."""
+    names: dict[str, dict[str, None]] = defaultdict(dict)
+    for result, why in reasons.items():
+        names[why][result.name] = None
+    if len(names) == 1:
+        return [f"No measured row is compared with a quoted one: {why}." for why in names if why]
+    return [f"Not comparable, {', '.join(rows)}: {why}." for why, rows in names.items() if why]

@@ -1,68 +1,123 @@
-"""Keeping text as text in CSV, Markdown and LaTeX."""
+"""Keeping text as text in CSV, HTML, Markdown and LaTeX."""
 
 import re
 import unicodedata
 from html import escape
+from typing import Self
 
-from reidkit.workbench.report.tables.grid import Latex, Styled
+from math_core import LatexToMathML
 
-_LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {
-    "\\": r"\textbackslash{}",
-    "~": r"\textasciitilde{}",
-    "^": r"\textasciicircum{}",
-    "<": r"\textless{}",
-    ">": r"\textgreater{}",
-    "|": r"\textbar{}",
-    "[": "{[}",  # at the start of a row, a bare [ or * would be read as part of the \\ before it
-    "*": "{*}",
-    "ο": "o",  # LaTeX has no \omicron
-    "ς": r"$\varsigma$",
-}
-_MATHEMATICS = {
-    "±": r"\pm",
-    "−": "-",
-    "×": r"\times",
-    "→": r"\rightarrow",
-    "⋆": r"\star",
-    "′": "'",
-    "≤": r"\leq",
-    "≥": r"\geq",
-    "≈": r"\approx",
-    "✓": r"\surd",
-}
-_MATHEMATICS |= {digit: f"_{value}" for value, digit in enumerate("₀₁₂₃₄₅₆₇₈₉")}
-_MATHEMATICS |= {digit: f"^{value}" for value, digit in enumerate("⁰¹²³⁴⁵⁶⁷⁸⁹")}
-for _letter in "αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΥΦΨΩ":
-    _name = unicodedata.name(_letter).split()[-1].replace("LAMDA", "LAMBDA")
-    _MATHEMATICS[_letter] = "\\" + (_name.lower() if _letter.islower() else _name.capitalize())
-_TO_LATEX = str.maketrans(_LATEX | {character: f"${command}$" for character, command in _MATHEMATICS.items()})
+
+class Latex(str):
+    r"""Text that goes into LaTeX as it stands. All other text in a table is escaped.
+
+    Mathematics between dollar signs is also typeset in HTML and Markdown.
+
+    Example:
+        heading = rk.report.Latex(r"$\mathcal{L}_{id}$")
+    """
+
+
+class Styled(str):
+    """Text with its own way to be written in LaTeX. HTML and Markdown can make it bold."""
+
+    source: str
+    bold: bool
+    parts: tuple[str, ...] = ()  # what `extended` joined to make it
+
+    def __new__(cls, text: str, source: str = "", bold: bool = False) -> Self:
+        styled = super().__new__(cls, text)
+        styled.source = source
+        styled.bold = bold
+        return styled
+
+
+# Each character is followed by its form in LaTeX.
+# At the start of a row, a bare [ or * would be read as part of the \\ before it.
+_IN_TEXT = r"""
+    &\& %\% $\$ #\# _\_ {\{ }\} [{[} *{*} οo
+    \\textbackslash{} ~\textasciitilde{} ^\textasciicircum{} <\textless{} >\textgreater{} |\textbar{}
+"""
+_IN_MATHEMATICS = r"""
+    ±\pm −- ×\times ✗\times ✘\times ✕\times ✓\surd ✔\surd √\surd ∗\ast ⋆\star ★\star ′' ∘\circ ⋅\cdot
+    →\rightarrow ←\leftarrow ↔\leftrightarrow ↑\uparrow ↓\downarrow ⇒\Rightarrow ⊕\oplus ⊗\otimes
+    ≤\leq ≥\geq ≠\neq ≈\approx ∼\sim ∞\infty ∈\in ∑\Sigma ∆\Delta △\triangle ∇\nabla ℓ\ell ℒ\mathcal{L}
+    ₀_0 ₁_1 ₂_2 ₃_3 ₄_4 ₅_5 ₆_6 ₇_7 ₈_8 ₉_9 ⁰^0 ¹^1 ²^2 ³^3 ⁴^4 ⁵^5 ⁶^6 ⁷^7 ⁸^8 ⁹^9 ⁺^+ ⁻^-
+    α\alpha β\beta γ\gamma δ\delta ε\epsilon ζ\zeta η\eta θ\theta ι\iota κ\kappa λ\lambda μ\mu ν\nu
+    ξ\xi π\pi ρ\rho σ\sigma ς\varsigma τ\tau υ\upsilon φ\phi χ\chi ψ\psi ω\omega Γ\Gamma Δ\Delta
+    Θ\Theta Λ\Lambda Ξ\Xi Π\Pi Σ\Sigma Υ\Upsilon Φ\Phi Ψ\Psi Ω\Omega
+"""
+_COMMANDS = {entry[0]: entry[1:] for entry in _IN_TEXT.split()}
+_COMMANDS |= {entry[0]: f"${entry[1:]}$" for entry in _IN_MATHEMATICS.split()}
+# LaTeX's default font encoding lacks these letters.
+_COMMANDS |= {letter: rf"{{\fontencoding{{T1}}\selectfont {letter}}}" for letter in "«»‹›‚„˛ÐðÞþĐđĄąĘęĮįŲųŊŋǪǫ"}
+
+
+def extended(*parts: str) -> str:
+    """Join texts, each of which keeps its own form in every format."""
+    joined = Styled("".join(parts).strip(), "".join(map(latex, parts)).strip())
+    joined.parts = parts
+    return joined
 
 
 def latex(text: str) -> str:
-    """Greek letters and common symbols become commands. Other scripts are kept, and need XeLaTeX or LuaLaTeX."""
-    if isinstance(text, Latex | Styled):
-        return text.latex if isinstance(text, Styled) else str(text)
-    return re.sub("-(?=-)", "-{}", _one_line(text).translate(_TO_LATEX))
+    """Escape text for LaTeX. No character stops pdflatex: `formats` defines the command for rare ones."""
+    if isinstance(text, Latex):
+        return str(text)
+    if isinstance(text, Styled):
+        return text.source
+    characters = unicodedata.normalize("NFC", one_line(text))
+    return re.sub("-(?=-)", "-{}", "".join(map(_latex_character, characters)))
 
 
-def latex_comment(text: str) -> str:
-    return f"% {_one_line(text)}"
+def _latex_character(character: str) -> str:
+    """Return a character's command, its ASCII twin, or the character itself."""
+    if character in _COMMANDS:
+        return _COMMANDS[character]
+    if re.fullmatch("[ -~À-ÿ–—‘’“”†‡]", character):
+        return character
+    twin = unicodedata.normalize("NFKC", character)
+    if twin != character and twin.isascii():  # such as a full-width bracket
+        return latex(twin)
+    return rf"\anycharacter{{{character}}}{{{ord(character):04X}}}"
 
 
 def markdown(text: str) -> str:
-    escaped = re.sub(r"[\\`*_\[\]|$~#]", r"\\\g<0>", _one_line(text))
-    escaped = escaped.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
-    return f"**{escaped}**" if isinstance(text, Styled) and text.bold else escaped
+    """Escape text for Markdown."""
+    escaped = ""
+    for part, is_mathematics in _segments(text):
+        plain = escape(one_line(part), quote=False)
+        if is_mathematics:
+            escaped += "$" + plain.replace("|", r"\vert ") + "$"
+        else:
+            escaped += re.sub(r"[\\`*_\[\]|$~#]", r"\\\g<0>", plain)
+    return f"**{escaped.strip()}**" if getattr(text, "bold", False) else escaped.strip()
 
 
 def html(text: str) -> str:
-    return f"<strong>{escape(text)}</strong>" if isinstance(text, Styled) and text.bold else escape(text)
+    """Escape text for HTML."""
+    escaped = ""
+    for part, is_mathematics in _segments(text):
+        if is_mathematics:
+            escaped += LatexToMathML(continue_on_error=True).convert_with_local_state(part, displaystyle=False)
+        else:
+            escaped += escape(part)
+    return f"<strong>{escaped}</strong>" if getattr(text, "bold", False) else escaped
+
+
+def _segments(text: str) -> list[tuple[str, bool]]:
+    """Cut text into parts, and say of each whether it is mathematics. Only `Latex` holds any."""
+    if isinstance(text, Styled) and text.parts:
+        return [segment for part in text.parts for segment in _segments(part)]
+    parts = re.split(r"(?<!\\)\$(.+?)\$", text) if isinstance(text, Latex) else [text]
+    return [(part, position % 2 == 1) for position, part in enumerate(parts)]
 
 
 def spreadsheet(value: object) -> object:
-    """Put an apostrophe before text that a spreadsheet would run as a formula. Numbers pass unchanged."""
+    """Put an apostrophe before text that a spreadsheet would run as a formula. Numbers stay."""
     return f"'{value}" if isinstance(value, str) and re.match(r"\s*[=+\-@]|[\t\r]", value) else value
 
 
-def _one_line(text: str) -> str:
-    return " ".join(text.split())
+def one_line(text: str) -> str:
+    """Replace each run of spaces, line breaks and control characters with one space."""
+    return re.sub(r"[\s\x00-\x1f\x7f]+", " ", text)

@@ -1,103 +1,113 @@
 """A title, grids and notes as HTML, Markdown or LaTeX."""
 
 from collections.abc import Sequence
-from html import escape
 
-from reidkit.workbench.report.tables.escaping import html, latex, latex_comment, markdown
+from reidkit.workbench.report.tables.escaping import html, latex, markdown, one_line
 from reidkit.workbench.report.tables.grid import Grid
 
-# Jupyter and Colab look for mathematics in HTML output, except under these classes.
-_NO_MATHEMATICS = "tex2jax_ignore mathjax_ignore"
-_CELL = "padding:2px 5px"
 _RULE = "1px solid #999"
+_TABLE_STYLE = (
+    "border-collapse:collapse;table-layout:auto;margin:0 0 8px;font-size:12px;"
+    f"font-variant-numeric:tabular-nums;border-top:{_RULE};border-bottom:{_RULE}"
+)
+_HEADING_STYLE = "padding:4px 5px;text-align:left;font-style:italic;background:#8882"
+_HTML_SIDES = {"l": "left", "c": "center", "r": "right;white-space:nowrap"}
+_MARKDOWN_SIDES = {"l": ":---", "c": ":---:", "r": "---:"}
 _NEEDS = r"% Needs \usepackage{booktabs,graphicx}"
-_FITTED = r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%"
+_FITTED = r"\smallskip\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%"
+# The commands that a table defines for itself when it uses them.
+_DEFINITIONS = {
+    r"\checkmark": r"\providecommand{\checkmark}{$\surd$}% amssymb has a better one",
+    r"\anycharacter": (
+        r"\providecommand{\anycharacter}[2]{\ifnum0\ifdefined\Umathchar1\fi\ifdefined\CJKchar1\fi"
+        r"\ifcsname u8:\detokenize{#1}\endcsname1\fi>0 #1\else{[}U+#2]\fi}"
+        "% A character that the document cannot typeset shows its number. Use XeLaTeX or LuaLaTeX for it."
+    ),
+}
 
 
 def to_html(title: str, grids: Sequence[Grid], notes: Sequence[str]) -> str:
-    parts = [f'<div class="{_NO_MATHEMATICS}"><p><strong>{escape(title)}</strong></p>', *map(_html_grid, grids)]
-    parts += [f'<p style="font-size:85%;margin:2px 0;max-width:64em">{escape(note)}</p>' for note in notes]
-    return "\n".join([*parts, "</div>"])
-
-
-def _sides(grid: Grid, left: str, centre: str, right: str) -> list[str]:
-    return [centre if n in grid.centred else right if numeric else left for n, numeric in enumerate(grid.numeric)]
+    """Return a `div` with the title, a table for each grid, and the notes."""
+    # Jupyter and Colab look for mathematics in HTML output, except under these classes.
+    lines = [f'<div class="tex2jax_ignore mathjax_ignore"><p><strong>{html(title)}</strong></p>']
+    lines += map(_html_grid, grids)
+    lines += [f'<p style="font-size:85%;margin:2px 0;max-width:64em">{html(note)}</p>' for note in notes]
+    return "\n".join([*lines, "</div>"])
 
 
 def _html_grid(grid: Grid) -> str:
-    def cells(tag: str, texts: Sequence[str]) -> str:
-        sides = _sides(grid, "left", "center", "right;white-space:nowrap")
-        pairs = zip(texts, sides, strict=True)
-        return "".join(f'<{tag} style="{_CELL};text-align:{side}">{html(text)}</{tag}>' for text, side in pairs)
+    """Return one grid as a table that scrolls sideways if it must."""
 
-    look = "border-collapse:collapse;table-layout:auto;margin:0 0 8px;font-size:12px;font-variant-numeric:tabular-nums"
-    lines = [f'<div style="overflow-x:auto"><table style="{look};border-top:{_RULE};border-bottom:{_RULE}"><thead>']
-    *upper, lowest = grid.header_rows()
-    for row in upper:
-        style = f"{_CELL};text-align:center"
-        spans = (f'<th colspan="{span}" style="{style}">{_underlined(text)}</th>' for text, span in row)
-        lines.append(f"<tr>{''.join(spans)}</tr>")
-    lines.append(f"<tr>{cells('th', [text for text, _ in lowest])}</tr></thead>")
+    def cells(tag: str, texts: Sequence[str]) -> str:
+        """Return the cells of one row."""
+        return "".join(
+            f'<{tag} style="padding:2px 5px;text-align:{_HTML_SIDES[side]}">{html(text)}</{tag}>'
+            for text, side in zip(texts, grid.sides, strict=True)
+        )
+
+    lines = [f'<div style="overflow-x:auto"><table style="{_TABLE_STYLE}"><thead>']
+    for spans in grid.spanning_rows():
+        lines.append("<tr>")
+        for text, span in spans:
+            heading = f'<div style="border-bottom:{_RULE}">{html(text)}</div>' if text else ""
+            lines.append(f'<th colspan="{span}" style="padding:2px 5px;text-align:center">{heading}</th>')
+        lines.append("</tr>")
+    lines.append(f"<tr>{cells('th', grid.lowest_row)}</tr></thead>")
     for block in grid.blocks:
         lines.append(f'<tbody style="border-top:{_RULE}">')
         if block.heading:
-            style = "padding:4px 5px;text-align:left;font-style:italic;background:#8882"
-            lines.append(f'<tr><td colspan="{len(grid.columns)}" style="{style}">{escape(block.heading)}</td></tr>')
-        look = ' style="background:#0072B222"' if block.emphasised else ""
-        lines += [*(f"<tr{look}>{cells('td', row)}</tr>" for row in block.rows), "</tbody>"]
+            heading = html(block.heading)
+            lines.append(f'<tr><td colspan="{len(grid.sides)}" style="{_HEADING_STYLE}">{heading}</td></tr>')
+        style = ' style="background:#0072B222"' if block.emphasised else ""
+        lines += [f"<tr{style}>{cells('td', row)}</tr>" for row in block.rows]
+        lines.append("</tbody>")
     return "\n".join([*lines, "</table></div>"])
 
 
-def _underlined(text: str) -> str:
-    return f'<div style="border-bottom:{_RULE}">{escape(text)}</div>' if text else ""
-
-
 def to_markdown(title: str, grids: Sequence[Grid], notes: Sequence[str]) -> str:
-    """Markdown has no spanning cells, so each block is a table of its own, under its heading."""
+    """Return Markdown. It has no spanning cells, so each block is a table of its own."""
     parts = [f"### {markdown(title)}"]
     for grid in grids:
-        header = [markdown(", ".join(filter(None, column))) for column in grid.columns]
-        rule = _sides(grid, ":---", ":---:", "---:")
+        header = [", ".join(map(markdown, filter(None, column))) for column in grid.columns]
+        rule = [_MARKDOWN_SIDES[side] for side in grid.sides]
         for block in grid.blocks:
-            rows = [header, rule, *([markdown(text) for text in row] for row in block.rows)]
-            parts += [f"*{markdown(block.heading)}*"] if block.heading else []
+            if block.heading:
+                parts.append(f"*{markdown(block.heading)}*")
+            rows = [header, rule, *(list(map(markdown, row)) for row in block.rows)]
             parts.append("\n".join(f"| {' | '.join(row)} |" for row in rows))
     return "\n\n".join([*parts, *map(markdown, notes)]) + "\n"
 
 
-def to_latex(title: str, grids: Sequence[Grid], notes: Sequence[str]) -> str:
-    """A `table` float. A grid wider than the text is scaled down to fit."""
-    lines = [_NEEDS, r"\begin{table}[htbp]", r"\centering\footnotesize"]
-    lines.append(rf"\caption{{{latex(title)}}}")
+def to_latex(title: str, grids: Sequence[Grid], notes: Sequence[str], label: str, wide: bool, for_journal: bool) -> str:
+    """Return a float. For a journal, the notes are comments, and only the caption and grid are typeset."""
+    lines = [r"\centering\small", rf"\caption{{{latex(title)}}}"]
+    if label:
+        lines.append(rf"\label{{{label}}}")
     for grid in grids:
-        lines += [_FITTED, *_tabular(grid), r"}\par\medskip"]
-    lines += [r"\raggedright\scriptsize", *(rf"{latex(note)}\par" for note in notes)]
-    return "\n".join([*lines, r"\end{table}", ""])
-
-
-def to_journal(caption: str, label: str, grid: Grid, comments: Sequence[str], wide: bool) -> str:
-    """A float with nothing in it but its caption and its grid."""
-    float_name = "table*" if wide else "table"
-    lines = [_NEEDS, *map(latex_comment, comments), rf"\begin{{{float_name}}}[t]", r"\centering\small"]
-    lines += [rf"\caption{{{latex(caption)}}}", *([rf"\label{{{label}}}"] if label else []), r"\smallskip"]
-    lines += [r"\providecommand{\checkmark}{$\surd$}% amssymb has a better one"] if grid.centred else []
-    return "\n".join([*lines, _FITTED, *_tabular(grid), "}", rf"\end{{{float_name}}}", ""])
+        lines += _tabular(grid)
+    for note in notes:
+        lines.append(f"% {one_line(note)}" if for_journal else rf"\raggedright\scriptsize {latex(note)}\par")
+    body = "\n".join(lines)
+    name = "table*" if wide else "table"
+    definitions = [_DEFINITIONS[command] for command in _DEFINITIONS if command in body]
+    return "\n".join([_NEEDS, rf"\begin{{{name}}}[tbp]", *definitions, body, rf"\end{{{name}}}", ""])
 
 
 def _tabular(grid: Grid) -> list[str]:
-    lines = [rf"\begin{{tabular}}{{{''.join(_sides(grid, 'l', 'c', 'r'))}}}", r"\toprule"]
-    *upper, lowest = grid.header_rows()
-    for row in upper:
-        lines.append(" & ".join(rf"\multicolumn{{{span}}}{{c}}{{{latex(text)}}}" for text, span in row) + r" \\")
-        last = 0
-        for text, span in row:
-            last += span
-            lines += [rf"\cmidrule(lr){{{last - span + 1}-{last}}}"] if text else []
-    lines.append(" & ".join(latex(text) for text, _ in lowest) + r" \\")
+    """Return the lines of one grid, scaled to fit the text."""
+    lines = [_FITTED, rf"\begin{{tabular}}{{{''.join(grid.sides)}}}", r"\toprule"]
+    for spans in grid.spanning_rows():
+        lines.append(" & ".join(rf"\multicolumn{{{span}}}{{c}}{{{latex(text)}}}" for text, span in spans) + r" \\")
+        first = 1
+        for text, span in spans:
+            if text:
+                lines.append(rf"\cmidrule(lr){{{first}-{first + span - 1}}}")
+            first += span
+    lines.append(" & ".join(map(latex, grid.lowest_row)) + r" \\")
     for block in grid.blocks:
         lines.append(r"\midrule")
         # A line for each sentence, so that a long heading does not stretch the last column.
-        for sentence in filter(None, block.heading.replace(". ", ".\n").split("\n")):
-            lines.append(rf"\multicolumn{{{len(grid.columns)}}}{{l}}{{\emph{{{latex(sentence)}}}}} \\")
+        for sentence in block.heading.replace(". ", ".\n").splitlines():
+            lines.append(rf"\multicolumn{{{len(grid.sides)}}}{{l}}{{\emph{{{latex(sentence)}}}}} \\")
         lines += [" & ".join(map(latex, row)) + r" \\" for row in block.rows]
-    return [*lines, r"\bottomrule", r"\end{tabular}%"]
+    return [*lines, r"\bottomrule", r"\end{tabular}}\par\smallskip"]

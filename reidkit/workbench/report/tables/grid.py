@@ -3,25 +3,6 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import groupby
-from typing import Self
-
-YES, NO = "✓", "×"
-
-
-class Latex(str):
-    """Text that goes into LaTeX as it stands, such as `Latex(r"$\\mathcal{L}_{id}$")`. All other text is escaped."""
-
-
-class Styled(str):
-    """Plain text, with another way to write it in LaTeX. HTML and Markdown can make it bold."""
-
-    latex: str
-    bold: bool
-
-    def __new__(cls, text: str, latex: str = "", bold: bool = False) -> Self:
-        styled = super().__new__(cls, text)
-        styled.latex, styled.bold = latex, bold
-        return styled
 
 
 @dataclass(frozen=True)
@@ -30,20 +11,26 @@ class Block:
 
     heading: str
     rows: list[list[str]]
-    emphasised: bool = False
+    emphasised: bool = False  # true of measured rows
 
 
 @dataclass(frozen=True)
 class Grid:
-    columns: list[tuple[str, ...]]  # each column's headings, outermost first
-    numeric: list[bool]  # which columns align right
-    blocks: list[Block]
-    centred: range = range(0)  # the positions of tick columns
+    """Blocks of rows under one header."""
 
-    def header_rows(self) -> Iterator[list[tuple[str, int]]]:
-        """Each row of the header as (text, columns spanned). Short headings sink to the bottom."""
+    columns: list[tuple[str, ...]]  # each column's headings, outermost first
+    sides: list[str]  # each column's alignment: "l", "c" or "r"
+    blocks: list[Block]
+
+    def spanning_rows(self) -> Iterator[list[tuple[str, int]]]:
+        """Yield each row of the header but the lowest, as (text, number of columns spanned)."""
         depth = max(map(len, self.columns))
         padded = [("",) * (depth - len(column)) + column for column in self.columns]
         for level in range(1, depth):
-            yield [(path[-1], len(list(same))) for path, same in groupby(column[:level] for column in padded)]
-        yield [(column[-1], 1) for column in padded]
+            paths = (column[:level] for column in padded)
+            yield [(path[-1], len(list(same))) for path, same in groupby(paths)]
+
+    @property
+    def lowest_row(self) -> list[str]:
+        """The heading just above each column."""
+        return [column[-1] for column in self.columns]

@@ -1,46 +1,31 @@
-"""A table to put in a paper as it stands: the user's caption, columns and order, with its provenance in comments."""
+"""A table to put in a paper as it stands: the user's caption, columns and order."""
 
 import re
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from itertools import combinations, groupby
+from math import isfinite
+from typing import Any
 
-import numpy as np
-
-from reidkit.errors import ReidkitError, unknown
-from reidkit.workbench.report.printed import Printed, number
+from reidkit.errors import ReidkitError
+from reidkit.workbench.report.printed import Benchmark, Printed, QuotedRow
 from reidkit.workbench.report.provenance import provenance_of
-from reidkit.workbench.report.tables import formats
-from reidkit.workbench.report.tables.comparison import measured_record, quoted_records, tidy
-from reidkit.workbench.report.tables.escaping import latex
-from reidkit.workbench.report.tables.grid import NO, YES, Block, Grid, Styled
-from reidkit.workbench.report.tables.quoted import Benchmark, Quoted, quoted_table
-from reidkit.workbench.report.tables.scores import INCOMPLETE, OUTSIDE, Scores
-from reidkit.workbench.report.tables.statistics import Result, results, splits_in_words
+from reidkit.workbench.report.tables.escaping import Styled, extended
+from reidkit.workbench.report.tables.grid import Block
+from reidkit.workbench.report.tables.layout import Cell, Layout, Names, Row, chosen, cited, is_one_row, word_columns
+from reidkit.workbench.report.tables.quoted import Quoted, quoted_table
+from reidkit.workbench.report.tables.result import Result, grouped, marked
+from reidkit.workbench.report.tables.scores import Scores
+from reidkit.workbench.report.tables.statistics import results
 from reidkit.workbench.report.tables.table import Table
-from reidkit.workbench.report.tables.ticks import HEADINGS, Names, named, tick, tick_headings, tick_of
-from reidkit.workbench.report.tables.wording import benchmark_headings, metric_name, precision_notes, provenance
+from reidkit.workbench.report.tables.wording import (
+    benchmark_headings,
+    conditions_in_words,
+    metric_name,
+    precision_notes,
+    subject,
+)
 from reidkit.workbench.runs.score_rows import METRICS
-
-_NOTHING_QUOTED = Printed("", "Method", [], [], {})
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class JournalTable(Table):
-    """In LaTeX its notes are comments."""
-
-    label: str = ""
-    wide: bool = False
-
-    def to_latex(self, note: str = "") -> str:
-        return formats.to_journal(self.title, self.label, self.grids[0], self._notes(note), self.wide)
-
-
-@dataclass(frozen=True)
-class _Line:
-    quoted: bool
-    name: str
-    words: list[str]  # under the headings of details and ticks
-    numbers: list[tuple[float, float]]  # each column's mean, and spread between seeds
 
 
 def journal_table(
@@ -58,194 +43,174 @@ def journal_table(
     bold: bool = True,
     wide: bool = False,
 ) -> Table:
-    """Quoted and measured rows under one heading, with each column's best in bold.
+    """Make a table to submit: quoted and measured rows under one header, with the best scores in bold.
 
-    `rows` (labels), `columns` (protocols, data sets or "regdb/visible-to-infrared"), `metrics` and `ticks` each choose
-    and order: a list of names, or a dict from names to the text to show. Text stays text unless it is `Latex`.
-    The caption gains a sentence if any score is from generated people, a small scale or only some splits.
+    `rows`, `columns`, `metrics` and `ticks` each choose and order: give a list of names, or a dict from
+    names to the text to show. All text is escaped, unless it is `rk.report.Latex`. The caption gains a
+    sentence for scores that are not benchmark results. Anything that makes a row doubtful, such as a
+    collapsed run, follows its name in square brackets.
+
+    Args:
+        scores: What `rk.evaluate` returns, a dict from labels to results of `rk.score`, or a list of both.
+        quoted: The rows to quote: a paper's table such as "lpgat/table1", a CSV file or a DataFrame.
+        caption: The table's caption.
+        label: Its LaTeX label, such as "tab:main".
+        rows: The labels of quoted and measured rows. By default, all of them.
+        columns: Protocols, data sets, or both as in "regdb/visible-to-infrared". By default, all of them.
+        metrics: The metrics under each of those columns.
+        ticks: Components and switches, ticked for the rows that had them. Any other setting shows its value.
+        digits: The number of decimals.
+        spread: Whether to add the standard deviation between seeds.
+        bold: Whether to set each column's best score in bold. A row with a collapsed run never is.
+        wide: Whether to make a `table*`, across both columns of a page.
+
+    Returns:
+        A table that shows itself in a notebook. It has `.to_latex()` and `.save(stem)`.
+
+    Example:
+        data = rk.load_data("sysu", scale="smoke")
+        full = rk.presets.lpgat(data, "smoke")
+        scores = rk.evaluate(rk.train({"Baseline": full.without("c3l"), "Ours": full}), "all-single")
+        print(rk.report.journal_table(scores, caption="Ablation.", ticks=["c3l"]).to_latex())
     """
-    if not isinstance(caption, str) or not re.fullmatch(r"[\w:./+-]*", str(label)):
+    if not isinstance(caption, str) or not re.fullmatch(r"[\w:./+-]*", str(label), re.ASCII):
         raise ReidkitError(
             f'Expected text as the caption and a label such as "tab:main". Found {caption!r}, {label!r}.'
         )
     if digits not in range(7):
         raise ReidkitError(f"Expected 0 to 6 digits after the point. Found {digits!r}.")
     found = results(scores)
-    measured = [result.benchmark for result in found]
-    printed = _NOTHING_QUOTED if quoted is None else quoted_table(quoted, measured)
-    headings = _headings(columns, list(dict.fromkeys([*measured, *(column.benchmark for column in printed.columns)])))
-    metric_texts = _chosen("metric", metrics, {metric: metric_name(metric) for metric in METRICS})
-    tick_texts = tick_headings(ticks, found)
-    places = [(benchmark, metric) for benchmark in headings for metric in metric_texts]
+    printed = Printed() if quoted is None else quoted_table(quoted, found)
+    benchmarks = list(dict.fromkeys([*(result.benchmark for result in found), *printed.headings]))
+    layout = Layout(
+        _headings(columns, benchmarks),
+        chosen("metric", metrics, {metric: metric_name(metric) for metric in METRICS}),
+        *word_columns(ticks, found, printed),
+    )
+    measured_rows = grouped([result for result in found if result.benchmark in layout.headings], "label")
+    # Choosing columns leaves out the quoted rows that have no score in them.
+    quoted_rows = [row for row in printed.rows if not columns or any(map(isfinite, map(row.number, layout.places)))]
+    named = _named_rows(rows, quoted_rows, measured_rows)
+    quoted_rows = [row for _, row in named if isinstance(row, QuotedRow)]
+    shown = [result for _, row in named if isinstance(row, list) for result in row]
+    if not shown or not layout.metrics:
+        raise ReidkitError("No measured score is left. Choose at least one metric, and rows and columns that have it.")
+    _check(shown)
 
-    inside = [result for result in found if result.benchmark in headings]
-    lines = _quoted_lines(printed, places, tick_texts)
-    details = _details(printed, tick_texts)
-    lines += [_measured_line(row, places, len(details), tick_texts, found) for row in _by_label(inside)]
-    names = _chosen("row", rows, {line.name: line.name for line in lines})
-    if rows is not None:
-        lines = [line for name in names for line in lines if line.name == name]
-    shown = [result for result in inside if result.label in names]
-    if not shown:
-        raise ReidkitError("These rows and columns leave no measured score. Choose some that have one.")
-    _check_columns(shown)
+    lines = []
+    cells = []
+    blocks = []
+    for is_quoted, alike in groupby(named, key=lambda pair: isinstance(pair[1], QuotedRow)):
+        blocks.append(Block("", [], emphasised=not is_quoted))
+        for name, row in alike:
+            if is_quoted:
+                lines.append([name, *layout.quoted_words(row)])
+                cells.append([Cell(row.number(place)) for place in layout.places])
+            else:
+                doubts = marked("", (doubt for result in row for doubt in result.doubts))
+                lines.append([extended(name, doubts), *layout.measured_words(row)])
+                cells.append(layout.measured_cells(row))
+            blocks[-1].rows.append(lines[-1])
+    grid = layout.grid(["Method"], blocks)
+    for column in zip(*cells, strict=True):
+        for line, text in zip(lines, _column_texts(column, int(digits), spread, bold), strict=True):
+            if "±" in text:  # so that the means stand under one another
+                grid.sides[len(line)] = "l"
+            line.append(text)
 
-    blocks: list[Block] = []
-    scored = _cells(lines, int(digits), spread, bold)
-    for n, (line, cells) in enumerate(zip(lines, scored, strict=True)):
-        if not n or line.quoted != lines[n - 1].quoted:
-            blocks.append(Block("", [], emphasised=not line.quoted))
-        cite = printed.details.get(line.name, {}).get("cite") if line.quoted else None
-        blocks[-1].rows.append([_cited(names[line.name], cite), *map(_ticked, line.words), *cells])
-    words = [(text,) for text in ("Method", *details, *tick_texts.values())]
-    numbers = [(*headings[benchmark], metric_texts[metric]) for benchmark, metric in places]
-    centred = range(1 + len(details), len(words))
-    # A column with spreads aligns left, so that its means stand under one another.
-    right = [not any("±" in cell for cell in column) for column in zip(*scored, strict=True)]
-    grid = Grid([*words, *numbers], [False] * len(words) + right, blocks, centred)
-
-    records = [
-        record
-        for record in quoted_records(printed)
-        if record["label"] in names and ((record["dataset"], record["protocol"]), record["metric"]) in places
-    ]
-    records += [measured_record(result, metric) for result in shown for metric in metric_texts]
-    notes = [printed.source] * any(line.quoted for line in lines) + _provenance(shown)
-    return JournalTable(_caption(caption, shown), tidy(records), [grid], notes, provenance_of(shown), label, wide)
-
-
-def _chosen(kind: str, names: Names | None, usual: Mapping[str, str]) -> dict[str, str]:
-    chosen = dict(usual) if names is None else named(f"{kind}s", names, usual)
-    if not chosen:
-        raise ReidkitError(f"Expected at least one {kind}. Choose from: {', '.join(usual)}.")
-    for name in chosen.keys() - usual.keys():
-        raise unknown(kind, name, usual)
-    return chosen
+    notes = [printed.source] if quoted_rows else []
+    notes.append("Scores are percentages. A measured one is the mean over seeds, and ± their standard deviation.")
+    for result in shown:
+        runs = f"{result.extent} of {result.method}: {result.record['run_keys']}"
+        notes.append(f"{result.name}: {conditions_in_words([result])} {runs.rstrip(': ')}.")
+    frame = layout.frame(quoted_rows, shown)
+    return Table(_caption(caption, shown), frame, [grid], notes, provenance_of(shown), label, wide, for_journal=True)
 
 
 def _headings(columns: Names | None, benchmarks: list[Benchmark]) -> dict[Benchmark, tuple[str, ...]]:
-    """A name that picks several benchmarks spans them."""
+    """Return the headings of the chosen benchmarks. A text that is given for several spans them."""
     if columns is None:
         return benchmark_headings(benchmarks)
-    names = {benchmark: (*benchmark, "/".join(benchmark)) for benchmark in benchmarks}
-    chosen = _chosen("column", columns, {name: name for known in names.values() for name in known})
-    picked = {name: [benchmark for benchmark in benchmarks if name in names[benchmark]] for name in chosen}
+    picks = defaultdict(list)
+    for benchmark in benchmarks:
+        for name in (*benchmark, "/".join(benchmark)):
+            picks[name].append(benchmark)
+    texts = chosen("column", columns, {name: name for name in picks})
     if not isinstance(columns, Mapping):
-        return benchmark_headings(list(dict.fromkeys(benchmark for group in picked.values() for benchmark in group)))
+        return benchmark_headings(list(dict.fromkeys(benchmark for name in texts for benchmark in picks[name])))
     return {
-        benchmark: (chosen[name], *heading)
-        for name, group in picked.items()
-        for benchmark, heading in benchmark_headings(group).items()
+        benchmark: (text, *heading)
+        for name, text in texts.items()
+        for benchmark, heading in benchmark_headings(picks[name]).items()
     }
 
 
-def _details(printed: Printed, ticks: Mapping[str, str]) -> list[str]:
-    """The quoted rows' columns of the user's own, such as a venue."""
-    names = dict.fromkeys(name for facts in printed.details.values() for name in facts)
-    return [name for name in names if name not in ("cite", *HEADINGS, *ticks)]
+def _named_rows(rows: Names | None, quoted: Sequence[QuotedRow], measured: Sequence[Row]) -> list[tuple[str, Any]]:
+    """Return the chosen rows in order, each after the text to show for it."""
+    ours = {row[0].label: row for row in measured}
+    # A quoted row also answers to its printed label, unless that is a measured row's, as "Ours" may be.
+    theirs = {row.label: row for row in quoted if row.label not in ours} | {row.name: row for row in quoted}
+    usual = {name: row.name for name, row in theirs.items()} | {name: name for name in ours}
+
+    def quoted_name(text: str, row: QuotedRow) -> str:
+        """Cite a quoted row, and tell it from a measured row of the same name."""
+        return cited(extended(text, " (quoted)") if row.name in ours else text, row)
+
+    if rows is None:
+        return [*((quoted_name(row.name, row), row) for row in quoted), *ours.items()]
+    named: list[Any] = []
+    for name, text in chosen("row", rows, usual).items():
+        if name in theirs:
+            named.append((quoted_name(text, theirs[name]), theirs[name]))
+        if name in ours:
+            named.append((text, ours[name]))
+    return named
 
 
-def _quoted_lines(printed: Printed, places: Sequence[tuple[Benchmark, str]], ticks: Mapping[str, str]) -> list[_Line]:
-    """Those that have a score in some column."""
-    columns, lines = {column.benchmark: column for column in printed.columns}, []
-    for label in printed.rows:
-        values = [
-            number(printed.cell(label, columns[at], metric)) if at in columns and metric in printed.metrics else np.nan
-            for at, metric in places
-        ]
-        words = [tick_of(printed.details.get(label, {}).get(name, "")) for name in (*_details(printed, ticks), *ticks)]
-        if np.isfinite(values).any():
-            lines.append(_Line(True, label, words, [(value, np.nan) for value in values]))
-    return lines
-
-
-def _by_label(found: Sequence[Result]) -> list[list[Result]]:
-    """A row has no marks to tell two things apart, so each label must be one thing."""
-    rows: dict[str, list[Result]] = {}
-    for result in found:
-        for other in rows.setdefault(result.label, []):
-            tuned_apart = result.trained_on != other.trained_on and result.method == other.method
-            if result.benchmark == other.benchmark or not (tuned_apart or result.same_variant(other)):
-                both = " and ".join(f"{r.name} ({provenance([r]).removesuffix('.')})" for r in (other, result))
+def _check(shown: Sequence[Result]) -> None:
+    """Refuse a row that holds two experiments, and a column whose rows faced different tests."""
+    for row in grouped(shown, "label"):
+        for first, second in combinations(row, 2):
+            # Fine-tuning on each set starts from another run, so `changes` may differ between training sets.
+            differs = first.changes != second.changes and first.trained_on == second.trained_on
+            if differs or first.method != second.method or not is_one_row(first, second):
+                both = " and ".join(f"{one.name} (on {subject(one)}, {one.protocol})" for one in (first, second))
                 raise ReidkitError(f"One label names two results: {both}. Keep one, or give each its own label.")
-        rows[result.label].append(result)
-    return list(rows.values())
+    for column in grouped(shown, "benchmark"):
+        tests = [alike[0] for alike in grouped(column, "draw", "splits")]
+        if len(tests) > 1:
+            both = ", but ".join(f"{one.label!r} has the {one.draw} draw and splits {one.splits}" for one in tests)
+            raise ReidkitError(f"On {', '.join(tests[0].benchmark)}, {both}. Score the rows of one column in one way.")
 
 
-def _measured_line(
-    row: Sequence[Result],
-    places: Sequence[tuple[Benchmark, str]],
-    details: int,
-    ticks: Mapping[str, str],
-    found: Sequence[Result],
-) -> _Line:
-    words = ["/".join(dict.fromkeys(tick(result, name, found) for result in row)) for name in ticks]
-    statistics = [next((r.statistics(metric) for r in row if r.benchmark == at), {}) for at, metric in places]
-    numbers = [(each.get("mean", np.nan), each.get("seed_sd", np.nan)) for each in statistics]
-    return _Line(False, row[0].label, [*[""] * details, *words], numbers)
-
-
-def _check_columns(shown: Sequence[Result]) -> None:
-    """The measured rows of a column are ranked against each other, so they must have faced one test."""
-    tests: dict[Benchmark, dict[str, str]] = {}
-    for result in shown:
-        splits = f"splits {splits_in_words([(n, n) for n in result.splits])}"
-        tests.setdefault(result.benchmark, {})[f"the {result.draw} draw and {splits}"] = result.label
-    for (dataset, protocol), kinds in tests.items():
-        if len(kinds) > 1:
-            both = ", but ".join(f"{label!r} has {test}" for test, label in kinds.items())
-            raise ReidkitError(f"On {dataset}, {protocol}, {both}. Score the rows of one column in one way.")
-
-
-def _cells(lines: Sequence[_Line], digits: int, spread: bool, bold: bool) -> list[list[str]]:
-    """Scores that read alike tie. A lone score is not the best of anything."""
-    columns = []
-    for numbers in zip(*(line.numbers for line in lines), strict=True):
-        means = [float(f"{mean:.{digits}f}") for mean, _ in numbers]
-        rivals = [mean for mean in means if np.isfinite(mean)]
-        cells: list[str] = []
-        for mean, (_, deviation) in zip(means, numbers, strict=True):
-            best = bold and len(rivals) > 1 and mean == max(rivals)
-            text = f"{mean:.{digits}f}" if np.isfinite(mean) else "–"
-            source = rf"\textbf{{{text}}}" if best else text.replace("–", "--")
-            if spread and np.isfinite(deviation):
-                text += f" ± {deviation:.{digits}f}"
-                source += rf"{{\scriptsize$\,\pm\,${deviation:.{digits}f}}}"
-            cells.append(Styled(text, source, best))
-        columns.append(cells)
-    return [list(cells) for cells in zip(*columns, strict=True)]
-
-
-def _cited(name: str, key: str | None) -> str:
-    return Styled(f"{name} [{key}]", rf"{latex(name)}~\cite{{{key}}}") if key else name
-
-
-def _ticked(text: str) -> str:
-    return {YES: Styled(YES, r"\checkmark"), NO: Styled(NO, r"$\times$")}.get(text, text)
+def _column_texts(cells: Sequence[Cell], digits: int, spread: bool, bold: bool) -> list[str]:
+    """Write one column's scores. Those that read alike tie, and a lone score is not the best of anything."""
+    scored = [cell for cell in cells if isfinite(cell.mean)]
+    sound = [cell.mean for cell in scored if not cell.collapsed]
+    best = f"{max(sound):.{digits}f}" if bold and sound and len(scored) > 1 else None
+    texts: list[str] = []
+    for cell in cells:
+        text = f"{cell.mean:.{digits}f}" if isfinite(cell.mean) else "–"
+        is_best = text == best and not cell.collapsed
+        source = rf"\textbf{{{text}}}" if is_best else text.replace("–", "--")
+        if spread and isfinite(cell.seed_sd):
+            text += f" ± {cell.seed_sd:.{digits}f}"
+            source += rf"{{\scriptsize$\,\pm\,${cell.seed_sd:.{digits}f}}}"
+        texts.append(Styled(text, source, is_best))
+    return texts
 
 
 def _caption(caption: str, shown: Sequence[Result]) -> str:
-    """With a sentence on the scores that a reader would otherwise take for a benchmark's."""
-    trials: dict[str, dict[str, None]] = {}
+    """Add to the user's caption what a reader must know of the data, the scale and the precision."""
+    subjects: dict[str, dict[str, None]] = defaultdict(dict)
     for result in shown:
-        made_up = any(name.startswith("generated-") for name in (result.data, result.trained_on))
-        small, partial = result.scale not in ("", "paper"), len(result.splits) < result.all_splits
-        if made_up or small or partial or result.data.startswith(INCOMPLETE) or result.data.endswith("-held-out"):
-            words = f"on {result.data}" + f" at {result.scale} scale" * small
-            words += f", trained on {result.trained_on}" * (result.trained_on not in ("", result.data))
-            words += f", {len(result.splits)} of {result.all_splits} splits" * partial
-            trials.setdefault(words, {})[result.label] = None
-    everyone = {result.label for result in shown}
-    parts = [words if set(labels) == everyone else f"{words} ({', '.join(labels)})" for words, labels in trials.items()]
-    if not parts:
-        return caption
-    sentence = f"Measured {' and '.join(parts)}: not benchmark results."
-    return Styled(f"{caption} {sentence}".strip(), f"{latex(caption)} {latex(sentence)}".strip())
-
-
-def _provenance(shown: Sequence[Result]) -> list[str]:
-    notes = ["Scores are percentages. A measured one is the mean over seeds, and ± their standard deviation."]
-    for result in shown:
-        runs = "" if result.method == OUTSIDE else f" of {result.method}: {' '.join(result.runs['run'])}"
-        notes.append(f"{result.name}: {provenance([result])} {result.extent}{runs}.")
-    return notes + precision_notes(shown)
+        if not result.provenance.is_benchmark:
+            subjects[subject(result)][result.label] = None
+    everyone = len(grouped(shown, "label"))
+    parts = [
+        words if len(labels) == everyone else f"{words} ({', '.join(labels)})" for words, labels in subjects.items()
+    ]
+    sentences = [f"Measured on {' and on '.join(parts)}: not benchmark results."] if parts else []
+    if any(result.provenance.has_data("simulated_infrared") for result in shown):
+        sentences.append("The infrared images are simulated.")
+    return extended(caption, " ", " ".join(sentences + precision_notes(shown)))

@@ -1,111 +1,160 @@
-"""Scores in one shape, whether they come from `rk.evaluate`, back from a CSV file, or from `rk.score`."""
+"""Where scores enter: from `rk.evaluate`, back from a CSV file, or from `rk.score`."""
 
 import json
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, TypeAlias
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from math import nan
+from typing import Annotated, Any, TypeAlias
 
 import pandas as pd
+from pydantic import AfterValidator, BeforeValidator, Json, TypeAdapter, ValidationError
 
+from reidkit import presets
 from reidkit.errors import ReidkitError
 from reidkit.workbench.data.readers import REGDB_SPLITS
-from reidkit.workbench.runs.score_rows import METRICS
+from reidkit.workbench.report.provenance import filled_rows
+from reidkit.workbench.runs.formats import preset
+from reidkit.workbench.runs.score_rows import METRICS, gallery_deviations
 
 Scores: TypeAlias = pd.DataFrame | Mapping[str, Any] | Sequence[pd.DataFrame | Mapping[str, Any]]
+Text = Annotated[str, BeforeValidator(str)]  # pandas reads a label such as 0.5 as a number
 
 OUTSIDE = "rk.score"  # the `method` of features that were made elsewhere
-INCOMPLETE = "incomplete-"  # starts their `data`, if their images lack the set's counts
-CONDITIONS = ["dataset", "data", "trained_on", "scale", "draw"]
-FLAGS = ["flip_test", "rerank", "imported", "other_code"]
-_TEXTS = ["label", "protocol", *CONDITIONS, "method", "experiment", "run", "precision"]
-_COUNTS = ["seed", "train_split", "split", "splits", "trials"]
-_JSON = ["changes", "settings"]
-_EXPECTED = "Expected the DataFrame that rk.evaluate(runs) returns, a dict from labels to results of rk.score"
+_OUTSIDE_KEYS = {"data", "dataset", "protocol", "draw", "complete", *METRICS}
+_EXPECTED = "Expected the DataFrame that rk.evaluate returns, a dict of results of rk.score, or a list of both"
 
 
-def score_frame(scores: Scores) -> pd.DataFrame:
-    """A row for each run, test split and protocol, with every column in its own type."""
-    parts = [_frame(part) for part in (scores if isinstance(scores, list | tuple) else [scores])]
-    if all(part.empty for part in parts):
+def _removed_first(changes: dict[str, Any]) -> dict[str, Any]:
+    """Put equal dicts in one order."""
+    return dict(sorted(changes.items(), key=lambda item: (item[1] is not None, item[0])))
+
+
+@dataclass(eq=False)
+class Measured:
+    """What was measured, and how. Two scores are averaged only if all of these fields agree."""
+
+    label: Text
+    protocol: str
+    dataset: str
+    data: Text
+    trained_on: Text
+    scale: str
+    draw: str
+    method: str
+    experiment: Text
+    changes: Annotated[Json[dict[str, Any]], AfterValidator(_removed_first)]  # from the preset
+    flip_test: bool
+    rerank: bool
+    imported: bool
+    other_code: bool
+
+
+@dataclass(eq=False)
+class Score(Measured):
+    """One model's scores on one test split and protocol: a row of `rk.evaluate`."""
+
+    run: Text
+    seed: int
+    train_split: int
+    split: int
+    splits: int
+    trials: int
+    precision: str
+    collapsed: bool
+    settings: Json[dict[str, Any]]
+    components: Json[list[str]] = None  # type: ignore[assignment]
+    switches: str = ""
+    parent: Text = ""  # the run that it was fine-tuned from
+    repeat: Any = field(init=False, default=None)  # (seed, number of its parent), set by `pooled`
+    incomplete: bool = False  # the images given to rk.score lack the benchmark's counts
+    R1: float = nan
+    R3: float = nan
+    R5: float = nan
+    R10: float = nan
+    R20: float = nan
+    mAP: float = nan
+    mINP: float = nan
+    R1_gallery_sd: float = nan
+    mAP_gallery_sd: float = nan
+    cmc: list[float] | Json[list[float]] | None = None
+
+    def __post_init__(self) -> None:
+        """Work out the components of scores that were saved without that column."""
+        if self.components is None:
+            usual = preset(self.method, "paper").parts if self.method in presets.__all__ else {}
+            named = [*usual, *(self.changes.keys() - self.settings.keys())]
+            self.components = [name for name in named if self.changes.get(name, True) is not None]
+
+    @property
+    def measurement(self) -> tuple[object, ...]:
+        """Equal for two scores that are one measurement, whatever their labels are."""
+        testing = self.flip_test, self.rerank, self.settings.get("rank_by")
+        return self.run or self.label, self.data, self.split, self.protocol, self.draw, testing
+
+
+def read_scores(scores: Scores) -> list[Score]:
+    """Check the user's scores, and return them row by row."""
+    parts = scores if isinstance(scores, list | tuple) else [scores]
+    rows = [row for part in parts for row in _rows(part)]
+    if not rows:
         raise ReidkitError("The scores have no rows. Check any filter that you applied to them.")
-    frame = pd.concat([part for part in parts if not part.empty], ignore_index=True)
-    if "switches" in frame and ("experiment" not in frame or frame["experiment"].isna().any()):
+    try:
+        return TypeAdapter(list[Score]).validate_python(rows)
+    except ValidationError as error:
+        fault = error.errors()[0]
         raise ReidkitError(
-            "Some scores lack `experiment`, as those saved by reidkit 0.1 do, so repeats cannot be told from different "
-            "experiments. Their runs are still valid: evaluate them again, and keep every column."
-        )
-    if missing := [name for name in (*_TEXTS, *_COUNTS, *_JSON, *FLAGS, "collapsed") if name not in frame]:
-        raise ReidkitError(
-            f"The scores lack the columns {', '.join(missing)}. Pass all that rk.evaluate(runs) returns."
-        )
-    readers: dict[str, Any] = dict.fromkeys(_COUNTS, int) | dict.fromkeys(_JSON, _sorted_json)
-    readers |= dict.fromkeys([*FLAGS, "collapsed"], _flag) | dict.fromkeys(METRICS, float) | {"cmc": _curve}
-    for name in readers.keys() & set(frame):
-        try:
-            frame[name] = frame[name].map(readers[name])
-        except (TypeError, ValueError) as error:
-            raise ReidkitError(f"The scores' column {name} is not as rk.evaluate wrote it: {error}.") from None
-    # A CSV file gives back "" as NaN, which grouping would drop.
-    return frame.assign(**{name: frame[name].astype("string").fillna("").astype(str) for name in _TEXTS})
+            f"The scores' column {fault['loc'][1]} is not as rk.evaluate wrote it: {fault['msg'].lower()}. "
+            "Keep every column, and leave no cell empty. pandas reads a label such as None or NA as "
+            "empty, unless you call pd.read_csv(path, keep_default_na=False)."
+        ) from None
 
 
-def _sorted_json(text: str) -> str:
-    """One text for equal dicts, with removed pieces first."""
-    items = sorted(dict(json.loads(text)).items(), key=lambda item: (item[1] is not None, item[0]))
-    return json.dumps(dict(items), ensure_ascii=False)
-
-
-def _flag(value: object) -> bool:
-    if value not in (True, False):
-        raise ValueError(f"{value!r} is neither True nor False")
-    return bool(value)
-
-
-def _curve(value: object) -> object:
-    return json.loads(value) if isinstance(value, str) else value
-
-
-def _frame(part: object) -> pd.DataFrame:
+def _rows(part: object) -> list[dict[str, Any]]:
+    """Return the rows of one DataFrame or dict, all in the form that `rk.evaluate` gives."""
     if isinstance(part, pd.DataFrame):
-        if not {"complete", "label"} <= set(part):
-            return part
-        # Results of rk.score that the user has made into rows.
-        outside = part["complete"].notna() & part.reindex(columns=["experiment"])["experiment"].isna()
-        scored: dict[str, list[dict[str, Any]]] = {}
-        for _, row in part[outside].iterrows():
-            scored.setdefault(row["label"], []).append(row.dropna().to_dict())
-        return pd.concat([part[~outside], _frame(scored)] if scored else [part])
+        return filled_rows(part)
     if not isinstance(part, Mapping) or not part:
-        raise ReidkitError(f"{_EXPECTED}, or a list of both, but got a {type(part).__name__}.")
-    return pd.DataFrame([row for label, scored in part.items() for row in _outside_rows(label, scored)])
+        raise ReidkitError(f"{_EXPECTED}, but got a {type(part).__name__}.")
+    repeats: Counter[Any] = Counter()
+    return [_outside_row(label, result, repeats) for label in part for result in listed(part[label])]
 
 
-def _outside_rows(label: str, scored: object) -> Iterator[dict[str, Any]]:
-    """Several results under one label and protocol are repeats. Each may also give its `seed` and `split`."""
-    repeats: Counter[tuple[object, ...]] = Counter()
-    for result in scored if isinstance(scored, list | tuple) and scored else [scored]:
-        if not isinstance(result, Mapping) or not {"dataset", "protocol", "complete", *METRICS} <= result.keys():
-            raise ReidkitError(f"{_EXPECTED}, or a list of both, but {label!r} names {result!r:.60}.")
-        dataset, split = result["dataset"], result.get("split", 1)
-        data = result.get("data", dataset)
-        splits = len(REGDB_SPLITS) if dataset == "regdb" else 1
-        testing = {name: result[name] for name in ("flip_test", "rerank", "rank_by") if name in result}
-        way = data, result["protocol"], result["draw"], split, *testing.values()
-        if repeats[way] and splits > 1 and "split" not in result:
-            raise ReidkitError(
-                f"The results of {label!r} on {dataset} could be splits or seeds. Say which split each is, "
-                "as in result | {'split': 2}."
-            )
-        seed = result.get("seed", repeats[way])
-        repeats[way] += 1
-        changes = {name: value for name, value in testing.items() if value not in (False, "cosine")}
-        galleries = pd.DataFrame(result.get("per_trial", []), columns=["R1", "mAP"]).std().add_suffix("_gallery_sd")
-        yield (
-            {"trained_on": "", "scale": ""}
-            | dict.fromkeys([*FLAGS, "collapsed"], False)
-            | {name: value for name, value in result.items() if name not in ("per_trial", "complete")}
-            | {"label": label, "method": OUTSIDE, "experiment": OUTSIDE, "run": "", "precision": ""}
-            | {"data": data if result["complete"] else INCOMPLETE + data}
-            | {"seed": seed, "split": split, "train_split": split, "splits": splits}
-            | {"changes": json.dumps(changes), "settings": json.dumps(testing), **galleries}
+def _outside_row(label: object, result: Any, repeats: Counter[Any]) -> dict[str, Any]:
+    """Convert a result of `rk.score`. Results of one label and protocol are counted off as seeds."""
+    if not isinstance(result, Mapping) or not result.keys() >= _OUTSIDE_KEYS:
+        raise ReidkitError(f"{_EXPECTED}, but {label!r} names {result!r:.60}.")
+    data = result["data"]
+    split = result.get("split", 1)
+    splits = len(REGDB_SPLITS) if result["dataset"] == "regdb" else 1
+    testing = {name: result[name] for name in ("flip_test", "rerank", "rank_by") if name in result}
+    changes = {name: value for name, value in testing.items() if value not in (False, "cosine")}
+    way = label, data, result["protocol"], result["draw"], split, *testing.values()
+    if repeats[way] and splits > 1 and "split" not in result:
+        raise ReidkitError(
+            f"The results of {label!r} on {data} could be splits or seeds. Say which split each is, "
+            "as in result | {'split': 2}."
         )
+    repeats[way] += 1
+    return {
+        **dict.fromkeys(("trained_on", "scale", "run", "precision"), ""),
+        **dict.fromkeys(("flip_test", "rerank", "imported", "other_code", "collapsed"), False),
+        "seed": repeats[way] - 1,
+        **result,
+        **gallery_deviations(result.get("per_trial", [])),
+        "label": label,
+        "method": OUTSIDE,
+        "experiment": OUTSIDE,
+        "data": data if result["complete"] else f"incomplete-{data}",
+        "incomplete": not result["complete"],
+        "split": split,
+        "train_split": split,
+        "splits": splits,
+        "changes": json.dumps(changes),
+        "settings": json.dumps(testing),
+    }
+
+
+def listed(given: Any) -> list[Any]:
+    """Return a list or tuple as a list, and anything else as a list of one."""
+    return list(given) if isinstance(given, list | tuple) and given else [given]

@@ -1,12 +1,13 @@
 """A table that shows itself in a notebook and saves itself as CSV, Markdown and LaTeX."""
 
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
 import pandas as pd
-from pandas.api.types import is_bool_dtype, is_float, is_numeric_dtype, is_scalar
+from pandas.api.types import is_any_real_numeric_dtype, is_float, is_integer_dtype, is_scalar
 
 from reidkit.errors import ReidkitError
 from reidkit.workbench.files import write_text
@@ -18,60 +19,104 @@ from reidkit.workbench.report.tables.grid import Block, Grid
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Table:
+    """A table in every format. Each `to_` method takes a `note`, which is added under the table.
+
+    Attributes:
+        title: The caption.
+        frame: The numbers at full precision, as they go into the CSV file.
+        grids: The same numbers, rounded and laid out for reading.
+        notes: The sentences under the table.
+        provenance: Where the numbers came from. It is None for a table of a plain DataFrame.
+        label: Its label in LaTeX.
+        wide: Whether it spans both columns of a page in LaTeX.
+        for_journal: Whether its notes are comments in LaTeX.
+    """
+
     title: str
-    frame: pd.DataFrame  # the numbers at full precision, as they go into the CSV file
-    grids: Sequence[Grid]  # the same, rounded and laid out for reading
+    frame: pd.DataFrame
+    grids: Sequence[Grid]
     notes: Sequence[str] = ()
     provenance: Provenance | None = None
+    label: str = ""
+    wide: bool = False
+    for_journal: bool = False
 
     @classmethod
     def from_frame(cls, frame: pd.DataFrame, title: str, notes: Sequence[str] = ()) -> Self:
-        """A table of any DataFrame. Its index becomes the first column, unless it merely numbers the rows."""
+        """Make a table of any DataFrame.
+
+        Args:
+            frame: The cells. The index becomes the first column, unless it merely numbers the rows.
+            title: The caption.
+            notes: Sentences to put under the table.
+        """
         if not isinstance(frame, pd.DataFrame) or frame.columns.empty:
             raise ReidkitError(f"Expected a DataFrame with at least one column, but got {frame!r:.80}.")
-        if any(frame.index.names) or not pd.api.types.is_integer_dtype(frame.index):
+        if any(frame.index.names) or not is_integer_dtype(frame.index):
             frame = frame.reset_index(names=[name or "" for name in frame.index.names], allow_duplicates=True)
-        columns = [tuple(filter(None, map(str, c if isinstance(c, tuple) else (c,)))) or ("",) for c in frame.columns]
-        numeric = [is_numeric_dtype(kind) and not is_bool_dtype(kind) for kind in frame.dtypes]
-        rows = [[_text(value) for value in row] for row in frame.itertuples(index=False)]
+        columns = [_headings(column) for column in frame.columns]
+        sides = ["r" if is_any_real_numeric_dtype(kind) else "l" for kind in frame.dtypes]
+        rows = [list(map(_text, row)) for row in frame.itertuples(index=False)]
         flat = frame.set_axis([", ".join(column) for column in columns], axis=1).reset_index(drop=True)
-        return cls(title, flat, [Grid(columns, numeric, [Block("", rows)])], notes, provenance_of(frame))
+        return cls(title, flat, [Grid(columns, sides, [Block("", rows)])], notes, provenance_of(flat))
 
     def to_csv(self, note: str = "") -> str:
+        """Return `frame` as CSV, with the note in a column called made_with."""
         frame = self.frame.map(spreadsheet).rename(columns=spreadsheet)
         if note:
             frame.insert(len(frame.columns), "made_with", spreadsheet(note), allow_duplicates=True)
         return frame.to_csv(index=False, lineterminator="\n")
 
     def to_markdown(self, note: str = "") -> str:
-        return formats.to_markdown(self.title, self.grids, self._notes(note))
+        """Return the table as Markdown."""
+        return formats.to_markdown(self.title, self.grids, self._all_notes(note))
 
     def to_latex(self, note: str = "") -> str:
-        return formats.to_latex(self.title, self.grids, self._notes(note))
+        """Return the table as a LaTeX float, which needs the packages booktabs and graphicx."""
+        return formats.to_latex(self.title, self.grids, self._all_notes(note), self.label, self.wide, self.for_journal)
 
     def to_html(self, note: str = "") -> str:
-        return formats.to_html(self.title, self.grids, self._notes(note))
+        """Return the table as HTML."""
+        return formats.to_html(self.title, self.grids, self._all_notes(note))
 
     def save(self, stem: str | Path, note: str = "") -> list[Path]:
-        """Write `stem`.csv, `stem`.md and `stem`.tex, each carrying `note`, which names the data and scale."""
+        """Write the table as CSV, Markdown and LaTeX.
+
+        Args:
+            stem: The path of the files, without an extension.
+            note: A sentence to add to each.
+
+        Returns:
+            The paths of the three files.
+        """
         texts = {"csv": self.to_csv(note), "md": self.to_markdown(note), "tex": self.to_latex(note)}
         files = {Path(f"{stem}.{suffix}"): text for suffix, text in texts.items()}
         for path, text in files.items():
             write_text(path, text)
         return list(files)
 
-    def _notes(self, note: str) -> list[str]:
-        return [*self.notes, note] if note else list(self.notes)
+    def _all_notes(self, note: str) -> list[str]:
+        """Return the table's notes, the caveats that `note` does not repeat, and `note`."""
+        known = self.provenance or Provenance()
+        caveats = [sentence for sentence in known.departures + known.doubts if sentence not in note]
+        return [text for text in (*self.notes, " ".join(caveats), note) if text]
 
-    def _repr_html_(self) -> str:
-        return self.to_html()
+    _repr_html_ = to_html
 
     def __repr__(self) -> str:
-        return self.to_markdown()
+        """Return Markdown that can be printed, even to a file in one of Windows' code pages."""
+        encoding = sys.stdout.encoding or "utf-8"
+        return self.to_markdown().replace("−", "-").encode(encoding, "backslashreplace").decode(encoding)
+
+
+def _headings(column: object) -> tuple[str, ...]:
+    """Return the headings of a DataFrame's column, outermost first."""
+    levels = column if isinstance(column, tuple) else [column]
+    return tuple(str(level) for level in levels if level != "") or ("",)
 
 
 def _text(value: Any) -> str:
-    """Two decimals, or three significant figures for a number too small for that."""
+    """Write a cell. A number has two decimals, or three significant figures if it is too small."""
     if is_scalar(value) and pd.isna(value):
         return ""
     if is_float(value):

@@ -1,58 +1,74 @@
 """How tables say what was measured."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable, Sequence
+from math import isnan
 
 from reidkit.workbench.data.facts import SETS
+from reidkit.workbench.report.printed import Benchmark
+from reidkit.workbench.report.tables.result import Result, grouped
 from reidkit.workbench.report.tables.scores import OUTSIDE
-from reidkit.workbench.report.tables.statistics import Result
 
 _PROTOCOLS = {
-    f"{search}-{shot}": f"{search.capitalize()} search, {shot}-shot"
-    for search in ("all", "indoor")
-    for shot in ("single", "multi")
+    "all-single": "All search, single-shot",
+    "all-multi": "All search, multi-shot",
+    "indoor-single": "Indoor search, single-shot",
+    "indoor-multi": "Indoor search, multi-shot",
 }
 
 
 def metric_name(metric: str) -> str:
-    return f"R-{metric[1:]}" if metric.startswith("R") else metric
+    """Return a metric's heading, such as "R-1" for "R1"."""
+    return metric.replace("R", "R-")
 
 
 def signed(value: float) -> str:
-    return f"{value:+z.2f}".replace("-", "−")
+    """Write a difference with its sign and two decimals, or nothing for NaN."""
+    return "" if isnan(value) else f"{value:+z.2f}".replace("-", "−")
 
 
-def benchmark_headings(benchmarks: Sequence[tuple[str, str]]) -> dict[tuple[str, str], tuple[str, ...]]:
-    """The set's title over the protocol's name, each only where it tells the columns apart."""
-    several = len({dataset for dataset, _ in benchmarks}) > 1
-    headings = {}
+def benchmark_headings(benchmarks: Collection[Benchmark]) -> dict[Benchmark, tuple[str, ...]]:
+    """Return the set's title over the protocol's name, each only where it tells the columns apart."""
+    if len(benchmarks) == 1:
+        return dict.fromkeys(benchmarks, ())
+    has_several_sets = len(dict(benchmarks)) > 1
+    headings: dict[Benchmark, tuple[str, ...]] = {}
     for dataset, protocol in benchmarks:
-        title = [SETS[dataset].title if dataset in SETS else dataset] * several
-        way = _PROTOCOLS.get(protocol, protocol.replace("-", " ").capitalize())
-        headings[dataset, protocol] = (*title, way) if len(benchmarks) > 1 else ()
+        title = SETS[dataset].title if dataset in SETS else dataset
+        name = _PROTOCOLS.get(protocol, protocol.replace("-", " ").capitalize())
+        headings[dataset, protocol] = (title, name) if has_several_sets else (name,)
     return headings
 
 
-def precision_notes(found: Sequence[Result]) -> list[str]:
-    mixed = {f"{result.label} ({' and '.join(result.precisions)})": 0 for result in found if result.precisions[1:]}
+def precision_notes(found: Iterable[Result]) -> list[str]:
+    """Return a note that names the rows whose seeds ran in different precisions, if there are any."""
+    mixed = dict.fromkeys(
+        f"{result.label} ({' and '.join(result.distinct('precision'))})"
+        for result in found
+        if len(result.distinct("precision")) > 1
+    )
     return [f"Seeds that ran in different precisions are pooled: {', '.join(mixed)}."] if mixed else []
 
 
-def provenance(found: Sequence[Result]) -> str:
-    """Scale, data, protocols and gallery draw of results at one scale: a sentence for each data set."""
-    sets: dict[tuple[str, ...], list[Result]] = {}
-    for result in found:
-        sets.setdefault(result.conditions, []).append(result)
-    return " ".join(map(_sentence, sets.values()))
+def subject(result: Result, with_splits: bool = True) -> str:
+    """Say what a result was measured on, as in "regdb at short scale, 2 of 10 splits"."""
+    words = f"{result.data} at {result.scale} scale" if result.scale else result.data
+    if result.trained_on not in ("", result.data):
+        words += f", trained on {result.trained_on}"
+    if with_splits and result.partial_splits:
+        words += f", {len(result.splits)} of {result.all_splits} splits"
+    return words
 
 
-def _sentence(found: Sequence[Result]) -> str:
-    first = found[0]
-    training = f", trained on {first.trained_on}" if first.trained_on != first.data else ""
-    protocols = dict.fromkeys(result.protocol for result in found)
-    details = f"{', '.join(protocols)} protocol{'s' if len(protocols) > 1 else ''}"
-    trials = sorted({int(count) for result in found for count in result.scores["trials"]})
-    if first.draw != "fixed":
-        details += f"; {first.draw} draw of {' or '.join(map(str, trials))} galleries"
-    if first.method == OUTSIDE:
-        return f"Features made elsewhere, scored on {first.data} ({details})."
-    return f"Measured on {first.data} at {first.scale} scale{training} ({details})."
+def conditions_in_words(found: Sequence[Result]) -> str:
+    """Give the data, scale, protocols and gallery samples of results, in a sentence for each set."""
+    sentences = []
+    for alike in grouped(found, "conditions"):
+        first = alike[0]
+        protocols = dict.fromkeys(result.protocol for result in alike)
+        details = ", ".join(protocols) + (" protocols" if len(protocols) > 1 else " protocol")
+        if first.draw != "fixed":
+            trials = dict.fromkeys(str(row.trials) for result in alike for row in result.rows)
+            details += f"; {first.draw} draw of {' or '.join(trials)} galleries"
+        verb = "Features made elsewhere, scored" if first.method == OUTSIDE else "Measured"
+        sentences.append(f"{verb} on {subject(first, with_splits=False)} ({details}).")
+    return " ".join(sentences)
