@@ -15,6 +15,7 @@ def test_a_broken_download_says_what_to_type(error, monkeypatch):
         raise error
 
     monkeypatch.setattr(huggingface_hub, "try_to_load_from_cache", lambda *_: None)
+    monkeypatch.setattr(huggingface_hub, "get_hf_file_metadata", lambda *_: None)
     monkeypatch.setattr(huggingface_hub, "hf_hub_download", broken)
     with pytest.raises(
         rk.ReidkitError, match=f"{str(error).split()[-1]}.*hf download {IMAGENET['vit_base'][0]}"
