@@ -1,6 +1,6 @@
 """The one record that every network returns and every loss reads."""
 
-from collections.abc import Callable, Container, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -74,14 +74,14 @@ class Features:
             for name, value in self.maps.items():
                 self._check_shape(f"maps[{name!r}]", value, [1, 2, 3, 4, 5])
 
-    def _check_shape(self, name: str, value: object, dimensions: Container[int]) -> None:
+    def _check_shape(self, name: str, value: object, dimensions: list[int]) -> None:
         """Refuses anything but a tensor with as many rows as the embedding."""
         if not isinstance(value, Tensor):
             raise ReidkitError(f"`{name}` must be a torch tensor. Found {type(value).__name__}.")
         if value.dim() not in dimensions or value.shape[0] != self.embedding.shape[0]:
             raise ReidkitError(
-                f"`{name}` has the shape {tuple(value.shape)}. Expected a number of dimensions in {dimensions}, and "
-                f"one row for each row of `embedding`, whose shape is {tuple(self.embedding.shape)}."
+                f"`{name}` has the shape {tuple(value.shape)}. Expected {' or '.join(map(str, dimensions))} "
+                f"dimension(s), and one row for each row of `embedding`, which is {tuple(self.embedding.shape)}."
             )
 
     def _as_column(self, name: str, value: Any) -> Tensor:

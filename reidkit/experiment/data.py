@@ -7,7 +7,7 @@ from reidkit.errors import ReidkitError
 
 @runtime_checkable
 class Data(Protocol):
-    """Training and test images, each with the columns `person`, `camera` and `infrared`, of shape (N,)."""
+    """A data set. Its `train` images have the columns `person`, `camera` and `infrared`, each of shape (N,)."""
 
     @property
     def name(self) -> str:
@@ -23,16 +23,13 @@ class Data(Protocol):
 
     @property
     def split(self) -> int:
-        """Which of its `splits` divides it into `train` and `test`."""
+        """Which of its `splits` divides it into training and test images."""
 
     @property
     def splits(self) -> tuple[int, ...]: ...
 
     @property
     def train(self) -> Any: ...
-
-    @property
-    def test(self) -> Any: ...
 
     def with_split(self, split: int) -> Self: ...
 

@@ -43,7 +43,7 @@ def named_arguments(function: Maker) -> dict[str, inspect.Parameter]:
     signature = inspect.signature(function)
     with suppress(NameError, AttributeError):  # A quoted annotation may name what only type checkers import.
         signature = inspect.signature(function, eval_str=True)
-    named = {}
+    named: dict = {}
     for name, argument in signature.parameters.items():
         if argument.kind is argument.VAR_KEYWORD and inspect.isclass(function):
             return named_arguments(function.__mro__[1]) | named

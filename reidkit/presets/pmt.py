@@ -1,14 +1,14 @@
 """PMT's settings."""
 
 from math import cos, pi
-from typing import Annotated
 
 import torch
-from pydantic import Field, NonNegativeFloat
+from pydantic import NonNegativeFloat
 
 from reidkit import augmentations, losses
 from reidkit.experiment import NETWORK, Experiment, Part, Recipe, Term
 from reidkit.experiment.data import Data, checked_data
+from reidkit.losses.checks import Share
 from reidkit.models import TransformerNet
 from reidkit.presets.scales import method, scaled
 
@@ -22,12 +22,7 @@ LIGHTER = {"demo": {"triplet_weight": 0.1, "modality_weight": 0.05, "centres_wei
 
 
 def warm_cosine(
-    progress: float,
-    epoch: int,
-    epochs: int,
-    share: float,
-    warmup: Annotated[float, Field(ge=0, le=1)] = 0.125,
-    floor: NonNegativeFloat = 0.01,
+    progress: float, epoch: int, epochs: int, share: float, warmup: Share = 0.125, floor: NonNegativeFloat = 0.01
 ) -> float:
     """Scales the learning rate by half a cosine, stepped once an epoch, whose first fraction `warmup` is a ramp.
 

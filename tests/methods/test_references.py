@@ -18,6 +18,7 @@ import reidkit as rk
 from reidkit.models.vit import resized_positions
 from reidkit.training.augmentation import UNCHANGED, draw_choices
 from reidkit.training.loop import Trainer
+from reidkit.training.sampling import Batch
 from reidkit.workbench.data import outline
 from reidkit.workbench.exchange.released import is_unused, released_names
 from reidkit.workbench.scoring.embedding import Embedder
@@ -63,6 +64,10 @@ def trainer_of(experiment):
     return Trainer(experiment, None, torch.device("cpu"), torch.float32)
 
 
+def batch_of(pixels, labels, choices):
+    return Batch(pixels, labels, choices, camera=torch.zeros_like(labels), rows=torch.arange(len(labels)))
+
+
 def gap(found, expected):
     return float((found - expected).norm() / expected.norm())
 
@@ -104,6 +109,7 @@ def ranked_vectors(experiment, network, recipe):
     return F.normalize(vectors, dim=1) if experiment.testing.rank_by == "cosine" else 2 * vectors  # they add the mirror
 
 
+@pytest.mark.slow
 @heavy
 @pytest.mark.parametrize(
     ("method", "stage"),
@@ -130,7 +136,7 @@ def test_features_losses_gradients_and_steps_are_the_authors(method, stage, refe
         pixels, labels = map(torch.from_numpy, recipe.pixels(f"step {step}", size, 0, views=full.recipe.visible_views))
         untouched = torch.tensor([0, 0, 0, UNCHANGED, 0, 0, 0, 0]).expand(len(labels), -1)
         trainer.begin(first + step)
-        log = dict(zip(model.objective, trainer.step((pixels, labels, untouched)).tolist(), strict=False))
+        log = dict(zip(model.objective, trainer.step(batch_of(pixels, labels, untouched)).tolist(), strict=False))
         found = {name.replace("wrt", "triplet"): trainer.weight(name) * value for name, value in log.items() if value}
         assert found | {"total": sum(found.values())} == pytest.approx(losses, rel=1e-6 if step else 1e-8)
         if step == 0:
@@ -144,6 +150,7 @@ def test_features_losses_gradients_and_steps_are_the_authors(method, stage, refe
         )
 
 
+@pytest.mark.slow
 @heavy
 def test_deen_on_regdb_is_the_authors(reference_of, recipe, float64):
     reference, full = reference_of("deen"), preset("deen", "regdb")
@@ -164,8 +171,8 @@ def as_features(method, case, inputs, labels):
     infrared, maps = row >= len(row) - 12, {"neck": rows, "second": inputs.get("second_features", rows)}
     if method == "deen" and case != "triplet":
         blocks = rows.split(24)
-        maps["expanded"] = torch.stack([blocks[0], blocks[1], blocks[-1]], 1)
-        labels, infrared = labels[:24], row[:24] >= 12
+        expanded = torch.stack([blocks[0], blocks[1], blocks[-1]], 1)
+        return rk.Features(blocks[0], maps={"expanded": expanded}, labels=labels[:24], modality=row[:24] >= 12)
     return rk.Features(rows, pooled=rows, maps=maps, labels=labels, modality=infrared)
 
 
@@ -227,7 +234,8 @@ def test_the_recipe_is_the_authors(method, reference_of):
         expected |= {(int(epoch), int(step)): rates for step, rates in steps.items()}
     for (epoch, step), rates in expected.items():
         trainer.begin(epoch * trainer.steps_per_epoch + step)
-        found = [group["rate"] for group in optimiser.param_groups]
+        found = [trainer.rate(trainer.clock, group["share"]) for group in optimiser.param_groups]
+        assert [float(group["lr"]) for group in optimiser.param_groups] == pytest.approx(found, rel=1e-6)  # float32
         assert found == pytest.approx([rates[name] for (name,) in groups], rel=1e-10), (epoch, step)
 
     weights = by_their_names(method, trainer.model, trainer.model.state_dict())
@@ -263,7 +271,7 @@ def test_augmentation_statistics_are_the_authors(method, name, epoch, blocks, re
     found = defaultdict(list)
     for step, choices in enumerate(draw_choices(np.tile(infrared, (steps, 1)), trainer.recipe, "weights", epoch)):
         trainer.begin(epoch * trainer.steps_per_epoch + step)
-        images = trainer.augmented((cards, torch.zeros(len(cards), dtype=torch.long), torch.from_numpy(choices)))
+        images = trainer.augmented(batch_of(cards, torch.zeros(len(cards)).long(), torch.from_numpy(choices)))
         for block, image in zip(np.repeat(blocks, 4), images.contiguous().numpy(), strict=True):
             for statistic, value in recipe.describe(image).items():
                 found[block, statistic].append(value)
