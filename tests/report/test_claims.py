@@ -34,6 +34,7 @@ def test_each_notebooks_rows_are_the_printed_variants(item, outputs):
 
 
 @pytest.mark.parametrize("item", sorted({"/".join(claim.name.split("/")[:2]) for claim in rk.report.claims()}))
+@pytest.mark.slow
 def test_claims_share_the_notebooks_runs(item, outputs, key_of):
     chosen, theirs = rk.report.claims(item), notebook_rows(item)
     sets = {claim.dataset: rk.load_data(claim.dataset, scale="smoke") for claim in chosen}

@@ -118,7 +118,9 @@ def gain_between(before: Result, after: Result, metric: str, risk: float = RISK)
         raise ReidkitError(f"A {metric} score of {before.label!r} or {after.label!r} is missing. Evaluate them again.")
     gain = differences.mean()
     deviation = differences.std()
-    half = stdtrit(len(seeds) - 1, 1 - risk / 2) * deviation / sqrt(len(seeds)) if deviation > 1e-9 else nan
+    half = nan
+    if deviation > 1e-9:
+        half = stdtrit(len(seeds) - 1, 1 - risk / 2) * deviation / sqrt(len(seeds))
 
     first_runs = [run for run in before.runs if run.repeat in seeds]
     second_runs = [run for run in after.runs if run.repeat in seeds]

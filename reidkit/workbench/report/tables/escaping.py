@@ -26,6 +26,7 @@ class Styled(str):
     parts: tuple[str, ...] = ()  # what `extended` joined to make it
 
     def __new__(cls, text: str, source: str = "", bold: bool = False) -> Self:
+        """Make `text`, whose form in LaTeX is `source`."""
         styled = super().__new__(cls, text)
         styled.source = source
         styled.bold = bold

@@ -88,8 +88,9 @@ def journal_table(
         *word_columns(ticks, found, printed),
     )
     measured_rows = grouped([result for result in found if result.benchmark in layout.headings], "label")
-    # Choosing columns leaves out the quoted rows that have no score in them.
-    quoted_rows = [row for row in printed.rows if not columns or any(map(isfinite, map(row.number, layout.places)))]
+    quoted_rows = printed.rows
+    if columns:  # leave out the quoted rows that have no score in them
+        quoted_rows = [row for row in quoted_rows if any(isfinite(row.number(place)) for place in layout.places)]
     named = _named_rows(rows, quoted_rows, measured_rows)
     quoted_rows = [row for _, row in named if isinstance(row, QuotedRow)]
     shown = [result for _, row in named if isinstance(row, list) for result in row]
