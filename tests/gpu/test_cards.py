@@ -133,7 +133,7 @@ def test_a_hidden_card_is_no_fault(machine, monkeypatch):
 def test_a_slurm_job_that_asked_for_a_gpu_does_not_take_the_cpu(machine, lpgat, outputs, monkeypatch):
     for gpus in (0, 1):
         monkeypatch.setattr("reidkit.workbench.jobs.slurm.configured_cluster", lambda gpus=gpus: Cluster(gpus=gpus))
-        manner = Placement(slurm=True).manner
+        manner = Placement(slurm=True).options
         assert manner == TrainingOptions(needs_gpu=bool(gpus))
     packed = PackedJob.of(jobs_of(lpgat)["lpgat"][0], manner)
     machine("NVIDIA A100, 535.104.05, 8.0")

@@ -91,7 +91,7 @@ def compiled(source: str) -> list[CodeType]:
 def defines(node: Definition, code: CodeType) -> bool:
     """Tell whether `code` was compiled from `node`. One line can hold several lambdas, so their columns count."""
     if isinstance(node, ast.FunctionDef):
-        first = [*node.decorator_list, node][0]
+        first = node.decorator_list[0] if node.decorator_list else node
         return (node.name, first.lineno) == (code.co_name, code.co_firstlineno)
     start = node.lineno, node.col_offset
     end = node.end_lineno or 0, node.end_col_offset or 0

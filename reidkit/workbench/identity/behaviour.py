@@ -1,13 +1,14 @@
-"""What code does, in a few numbers: its answers to fixed made-up input, in float32 on the CPU.
+"""The behaviour check: what code answers to fixed, made-up input, in float32 on the CPU.
 
-They see what syntax cannot: through wrappers, into libraries' state, and into files that the code reads.
+The answers are called a witness. They show what syntax cannot: wrappers, the state of libraries, and files that the
+code reads. Stored runs hold a witness, so the questions are frozen. Give a new question a new name.
 """
 
 import math
 import tempfile
 import warnings
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
@@ -28,7 +29,7 @@ from reidkit.workbench import data
 from reidkit.workbench.hardware.device import clean_state, noise_images
 from reidkit.workbench.scoring.embedding import embed_pixels
 
-Witness = dict[str, list[float] | str]  # text names the error that the code raised
+Witness = dict[str, list[float] | str]  # by question and kind of answer. Text names an error that was raised.
 CPU = torch.device("cpu")
 # How far answers may differ between processors and versions of torch, by the last word of their names.
 TOLERANCES = {"values": 1e-4, "features": 1e-3, "gradient": 2e-2, "slope": 0.25}
@@ -36,28 +37,31 @@ MOST_TRIALS = 200
 
 
 def differences(first: Witness, second: Witness) -> list[str]:
-    """The names of the answers that differ by more than rounding. Those that only one has are not compared."""
-
-    def agree(name: str, one: list[float] | str, other: list[float] | str) -> bool:
-        if isinstance(one, str) or isinstance(other, str) or len(one) != len(other):
-            return one == other
-        finite = np.abs(one)[np.isfinite(one)]
-        allowed = TOLERANCES[name.rpartition(" ")[2]] * finite.max(initial=0)
-        return np.allclose(one, other, rtol=0, atol=allowed, equal_nan=True)
-
-    differing = [name for name in first if name in second and not agree(name, first[name], second[name])]
-    return list(dict.fromkeys(name.rpartition(" ")[0] for name in differing))
+    """Name the questions whose answers differ by more than rounding. Those that only one has are not compared."""
+    differing = []
+    for name, one in first.items():
+        other = second.get(name, one)
+        if one == other:
+            continue
+        question, _, kind = name.rpartition(" ")
+        if not isinstance(one, str) and not isinstance(other, str) and len(one) == len(other):
+            largest = np.abs(one)[np.isfinite(one)].max(initial=0)
+            if np.allclose(one, other, rtol=0, atol=TOLERANCES[kind] * largest, equal_nan=True):
+                continue
+        if question not in differing:
+            differing.append(question)
+    return differing
 
 
 def uniform(shape: tuple[int, ...], seed: int) -> Tensor:
-    """Mean 0 and deviation 1. torch draws these alike on every processor."""
+    """Draw numbers with mean 0 and standard deviation 1. torch draws these alike on every processor."""
     return (torch.rand(shape, generator=torch.Generator().manual_seed(seed), dtype=torch.float32) - 0.5) * 12**0.5
 
 
 def sketch(*tensors: Tensor) -> list[float]:
-    """The length of all the values together, and their products with three fixed directions."""
+    """Sum up tensors in four numbers: their joint length, and their products with three fixed directions."""
     values = torch.cat([torch.zeros(1), *(tensor.detach().to_dense().flatten().float() for tensor in tensors)]).double()
-    rows = nn.functional.pad(values, (0, -len(values) % 1009)).view(-1, 1009)
+    rows = nn.functional.pad(values, (0, -len(values) % 1009)).view(-1, 1009)  # a prime, so no layer lines up
     products = (uniform((3, len(rows)), 1).double() @ rows * uniform((3, 1009), 2)).sum(1)
     return [values.norm().item(), *products.tolist()]
 
@@ -66,53 +70,62 @@ class PortableMasks(TorchDispatchMode):
     """Dropout's masks differ between processors, so here they are made from uniform numbers."""
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        aten, kwargs = torch.ops.aten, kwargs or {}
-        if func.overloadpacket not in (aten.bernoulli, aten.bernoulli_):
+        """Replace `bernoulli`, and run every other operation as it is."""
+        kwargs = kwargs or {}
+        in_place = func.overloadpacket is torch.ops.aten.bernoulli_
+        if not in_place and func.overloadpacket is not torch.ops.aten.bernoulli:
             return func(*args, **kwargs)
-        in_place = func.overloadpacket is aten.bernoulli_
         chance = args[1] if len(args) > 1 else kwargs.get("p", 0.5 if in_place else args[0])
         mask = torch.rand(args[0].shape, generator=kwargs.get("generator")) < chance
         return args[0].copy_(mask) if in_place else mask.to(args[0].dtype)
 
 
+@dataclass(eq=False)
 class Behaviour:
     """An experiment's witness, worked out when it is first wanted. It does not depend on the seed or the images.
 
-    `thorough` is for code from outside the package: it adds the network's gradient, and shows the losses whole batches
-    of every person.
+    `thorough` is for code from outside the package. It adds the network's gradient, and shows the losses whole batches
+    of every identity.
     """
 
-    def __init__(self, experiment: Experiment, thorough: bool) -> None:
-        self.experiment, self.thorough = experiment, thorough
+    experiment: Experiment
+    thorough: bool
 
     @cached_property
     def witness(self) -> Witness:
+        """The answers."""
         return self.observe()
 
     def observe(self) -> Witness:
+        """Build the experiment's trainer on images of noise, and ask it every question."""
         recipe = self.experiment.recipe
-        small = {"people_per_batch": min(recipe.people_per_batch, 3), "images_per_person": 2}
-        fixed = {"seed": 0, "steps_per_epoch": recipe.steps_per_epoch or 10} | ({} if self.thorough else small)
+        fixed = {"seed": 0, "steps_per_epoch": recipe.steps_per_epoch or 10}
+        if not self.thorough:
+            fixed |= {"people_per_batch": min(recipe.people_per_batch, 3), "images_per_person": 2}
         experiment = replace(self.experiment, recipe=recipe.changed(fixed))
         with clean_state(CPU), warnings.catch_warnings(action="ignore"):
             trainer = Trainer(experiment, noise_images(recipe.image_size, CPU), CPU, torch.float32)
             with PortableMasks():
-                return Examination(trainer, self.thorough).witness(experiment)
+                return Examination(trainer, self.thorough).witness()
 
 
 class Examination:
-    def __init__(self, trainer: Trainer, thorough: bool) -> None:
-        self.trainer, self.thorough, self.model = trainer, thorough, trainer.model
-        self.last_step = max(trainer.recipe.epochs * trainer.steps_per_epoch - 1, 0)
-        self.outputs: Features | None = None
+    """The questions. Each returns its answers by their kind, which chooses their tolerance."""
 
-    def witness(self, experiment: Experiment) -> Witness:
+    def __init__(self, trainer: Trainer, thorough: bool) -> None:
+        self.trainer = trainer
+        self.model = trainer.model
+        self.thorough = thorough
+        self.outputs: Features | None = None  # the network's, whose shapes the losses' input copies
+
+    def witness(self) -> Witness:
+        """Ask every question, in an order that matters."""
         questions: dict[str, Callable[[], Witness]] = {
             "initial weights": self.initial_weights,
             "network": self.network,
             "augmentation": self.augmentation,
             "schedule": self.schedule,
-            "optimiser": partial(self.optimiser, experiment),
+            "optimiser": self.optimiser,
             **{f"loss {name}": partial(self.loss, name) for name in self.model.objective},
         }
         witness: Witness = {}
@@ -126,7 +139,7 @@ class Examination:
 
     @torch.no_grad()
     def initial_weights(self) -> Witness:
-        """Afterwards, weights that start constant are nudged, so that a branch that starts shut plays its part."""
+        """Sketch the first weights. Then nudge those that start constant, so that a shut branch plays its part."""
         tensors = [*self.model.parameters(), *self.model.buffers()]
         answer = sketch(*(tensor.to_dense().flatten()[:4096] for tensor in tensors))
         for number, weight in enumerate(self.model.parameters()):
@@ -135,19 +148,22 @@ class Examination:
         return {"values": answer}
 
     def network(self) -> Witness:
+        """Sketch the network's outputs for four images, or else for a whole batch."""
         try:
             return self.network_on(2, 2)
         except Exception:  # it may count on the batch's shape
             return self.network_on(self.model.slots * self.model.views, self.model.slots)
 
     def network_on(self, visible: int, infrared: int) -> Witness:
-        height, width = self.model.image_size
+        """Sketch each output for this many images of each modality, and the size of the weights' gradient."""
+        size = self.model.image_size
         coarse = uniform((visible + infrared, 3, 6, 3), 3)
-        images = nn.functional.interpolate(coarse, (height, width)) + uniform((len(coarse), 3, height, width), 4) / 4
+        images = nn.functional.interpolate(coarse, size) + uniform((len(coarse), 3, *size), 4) / 4
         seed_draws(0, "witness")
         with torch.set_grad_enabled(self.thorough):
             features = self.model.network(images[:visible], images[visible:])
-        self.copies, self.outputs = len(features.embedding) // len(images), features
+        self.outputs = features
+        self.copies = len(features.embedding) // len(images)  # a network may return its batch several times over
         tensors = {name: tensor.float() for name, tensor in tensors_of(features).items()}
         answers: Witness = {f"{name} features": sketch(tensor) for name, tensor in tensors.items()}
         total: Any = sum((t * uniform(t.shape, 5)).sum() / (t.norm().item() + 1e-12) for t in tensors.values())
@@ -157,51 +173,52 @@ class Examination:
             answers |= {"values": f"{len(gradients)} weights learn", "slope": sketch(*map(torch.norm, gradients))[:1]}
         return answers
 
-    def labels(self, trial: int) -> Tensor:
-        """Successive trials go through all the people."""
-        recipe, people = self.trainer.recipe, int(self.trainer.labels.max()) + 1
-        chosen = (torch.arange(recipe.people_per_batch) + trial * recipe.people_per_batch) % people
-        return chosen.repeat_interleave(recipe.images_per_person).repeat(self.model.views + 1)
-
     def batch(self, trial: int) -> Batch:
-        """Returns a batch without pixels or choices. Its rows and cameras are made up, and are among the set's."""
-        labels = self.labels(trial)
+        """Make up a batch without pixels or augmentation choices. Successive trials go through all the identities."""
+        recipe = self.trainer.recipe
+        identities = int(self.trainer.labels.max()) + 1
+        chosen = (torch.arange(recipe.people_per_batch) + trial * recipe.people_per_batch) % identities
+        labels = chosen.repeat_interleave(recipe.images_per_person).repeat(self.model.views + 1)
         rows = (torch.arange(len(labels)) + trial * len(labels)) % len(self.trainer.labels)
         camera = rows % (int(self.trainer.cameras.max()) + 1)
         return Batch(torch.empty(0), labels, torch.empty(0), camera, rows)
 
     def moments(self, count: int) -> Iterator[int]:
-        """Sets the clock to the first step, the last, the middle, and then on through the run."""
+        """Yield the number of each trial, with the trainer at the first step, the middle, the last, and then others."""
+        last_step = max(self.trainer.recipe.epochs * self.trainer.steps_per_epoch - 1, 0)
         for trial in range(count):
-            self.trainer.begin(round(self.last_step * (trial / 2 if trial < 3 else trial * 0.618 % 1)))
+            self.trainer.begin(round(last_step * (trial / 2 if trial < 3 else trial * 0.618 % 1)))
             yield trial
 
     def augmentation(self) -> Witness:
-        recipe, answers = self.trainer.recipe, []
+        """Sketch a few augmented batches of noise."""
+        answers = []
         for trial in self.moments(4 if self.thorough else 2):
-            labels = self.labels(trial)
-            choices = draw_choices(self.model.rows(len(labels))[0].numpy(), recipe, "witness", trial)
-            pixels = next(self.trainer.pixels(labels[None].numpy()))
-            batch = self.batch(trial)._replace(pixels=pixels, choices=torch.from_numpy(choices))
-            answers += sketch(self.trainer.augmented(batch))
+            batch = self.batch(trial)
+            infrared = self.model.rows(len(batch.labels))[0].numpy()
+            choices = torch.from_numpy(draw_choices(infrared, self.trainer.recipe, "witness", trial))
+            pixels = next(self.trainer.pixels(batch.labels[None].numpy()))
+            answers += sketch(self.trainer.augmented(batch._replace(pixels=pixels, choices=choices)))
         return {"features": answers}
 
     def schedule(self) -> Witness:
-        """The rates and the losses' weights, each scaled by its peak."""
-        trainer, rows = self.trainer, []
+        """Sketch the learning rates and the losses' weights through the run, each scaled by its peak."""
+        rows = []
         for _ in self.moments(64):
-            rates = [float(group["lr"]) for group in trainer.optimisers[0].param_groups]
-            rows.append([*rates, *map(trainer.weight, self.model.objective)])
+            rates = [float(group["lr"]) for group in self.trainer.optimisers[0].param_groups]
+            rows.append([*rates, *map(self.trainer.weight, self.model.objective)])
         table = torch.tensor(rows, dtype=torch.float64)
         peaks = table.amax(0) + 1e-30
         return {"values": sketch(table / peaks, peaks.log() / 10)}
 
-    def optimiser(self, experiment: Experiment) -> Witness:
-        if not experiment.optimiser:
+    def optimiser(self) -> Witness:
+        """Sketch how three steps of the experiment's own optimiser move a small matrix."""
+        part = self.trainer.experiment.optimiser
+        if not part:
             return {}
         start = uniform((8, 8), 6)
         weight = nn.Parameter(start.clone())
-        optimiser = experiment.optimiser.build(params=[{"params": [weight]}], lr=0.1)
+        optimiser = part.build(params=[{"params": [weight]}], lr=0.1)
         for check in ("_cuda_graph_capture_health_check", "_accelerator_graph_capture_health_check"):
             setattr(optimiser, check, lambda: None)  # Adam would start CUDA on GPU 0, whichever GPUs were chosen
         for step in range(3):
@@ -210,16 +227,18 @@ class Examination:
         return {"gradient": sketch(weight - start)}
 
     def loss(self, name: str) -> Witness:
-        """On noise of the shapes, sizes and signs that the network returns, now more and now less grouped by person."""
+        """Give a loss noise that resembles the network's outputs, and sketch its values and its gradient."""
         assert self.outputs is not None
-        loss, values, gradient = self.model.objective[name][0], [], []
+        loss, _ = self.model.objective[name]
+        values = []
+        gradient = []
         names = {id(tensor): name for name, tensor in reversed(tensors_of(self.outputs).items())}
-        every_person = math.ceil((self.trainer.labels.max() + 1) / self.trainer.recipe.people_per_batch)
-        for trial in self.moments(min(max(every_person, 8), MOST_TRIALS) if self.thorough else 2):
+        batches_for_all = math.ceil((self.trainer.labels.max() + 1) / self.trainer.recipe.people_per_batch)
+        for trial in self.moments(min(max(batches_for_all, 8), MOST_TRIALS) if self.thorough else 2):
             leaves: dict[str, Tensor] = {}
-            labels = self.labels(trial)
-            make = partial(made_up, names=names, labels=labels.repeat(self.copies), trial=trial, leaves=leaves)
-            features = self.model.labelled(self.outputs.apply_when_read(make), self.batch(trial))
+            batch = self.batch(trial)
+            make = partial(made_up, names=names, labels=batch.labels.repeat(self.copies), trial=trial, leaves=leaves)
+            features = self.model.labelled(self.outputs.apply_when_read(make), batch)
             self.trainer.reseed(name)
             value = scalar(name, loss(features, **self.trainer.clock))
             values.append(value.item())
@@ -232,24 +251,32 @@ class Examination:
 
 
 def tensors_of(features: Features) -> dict[str, Tensor]:
-    """By name, so that a field or a map that is added later changes no other answer."""
+    """List the tensors by name, so that a field or a map that is added later changes no other answer."""
     return {name: v for name, v in (vars(features) | dict(features.maps)).items() if isinstance(v, Tensor)}
 
 
-def made_up(like: Tensor, names: Mapping[int, str], labels: Tensor, trial: int, leaves: dict[str, Tensor]) -> Tensor:
-    name, like = names[id(like)], like.detach()
-    if not like.is_floating_point():
-        return like[torch.arange(len(labels)) % len(like)]
-    people, person = labels.unique(return_inverse=True)
-    seeds = stream(0, name, trial).integers(2**62, size=2).tolist()
-    own, shared = (uniform((len(rows), *like.shape[1:]), s) for rows, s in zip((labels, people), seeds, strict=True))
-    grouped = (0.3, 0.9, 0.0)[trial % 3]
-    noise = (grouped**0.5 * shared[person] + (1 - grouped) ** 0.5 * own) * like.float().square().mean().sqrt()
-    return leaves.setdefault(name, (noise.abs() if like.min() >= 0 else noise).requires_grad_()).clone()
+def made_up(real: Tensor, names: Mapping[int, str], labels: Tensor, trial: int, leaves: dict[str, Tensor]) -> Tensor:
+    """Make noise of the shape, size and sign of `real`, with a row for each label, and keep it in `leaves`.
+
+    The rows of one identity have more or less in common, from trial to trial.
+    """
+    name = names[id(real)]
+    real = real.detach()
+    if not real.is_floating_point():
+        return real[torch.arange(len(labels)) % len(real)]
+    identities, identity = labels.unique(return_inverse=True)
+    own_seed, shared_seed = stream(0, name, trial).integers(2**62, size=2).tolist()
+    own = uniform((len(labels), *real.shape[1:]), own_seed)
+    shared = uniform((len(identities), *real.shape[1:]), shared_seed)[identity]
+    share = (0.3, 0.9, 0.0)[trial % 3]
+    noise = (share**0.5 * shared + (1 - share) ** 0.5 * own) * real.float().square().mean().sqrt()
+    if real.min() >= 0:
+        noise = noise.abs()
+    return leaves.setdefault(name, noise.requires_grad_()).clone()
 
 
 def embedding_witness(network: nn.Module, image_size: tuple[int, int]) -> Witness:
-    """A trained network's features of two made-up image files, by way of all the preprocessing."""
+    """Sketch a trained network's features of two made-up image files, by way of all the preprocessing."""
     with tempfile.TemporaryDirectory() as folder:
         files = [Path(folder, f"{number}.png") for number in range(2)]
         for number, file in enumerate(files):

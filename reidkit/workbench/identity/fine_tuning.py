@@ -13,17 +13,19 @@ from reidkit.training.network import build_network
 
 
 def classifier_weights(network: nn.Module, for_more_people: nn.Module, size: tuple[int, int]) -> set[str]:
-    """Those whose size follows the number of people. If none does, those that reach the logits alone."""
-    own, other = network.state_dict(), for_more_people.state_dict()
+    """Name the weights whose size follows the number of identities, or else those that reach only the logits."""
+    other = for_more_people.state_dict()
+    own = network.state_dict()
     following = {name for name in own if name not in other or own[name].shape != other[name].shape}
-    return following or behind_logits_alone(network, size)
+    if following:
+        return following
 
-
-def behind_logits_alone(network: nn.Module, size: tuple[int, int]) -> set[str]:
-    weights, images = dict(network.requires_grad_().named_parameters()), torch.rand(2, 3, *size)
+    weights = dict(network.requires_grad_().named_parameters())
+    images = torch.rand(2, 3, *size)
     features = network.train()(images, images)
 
     def behind(output: Tensor | None) -> set[str]:
+        """Name the weights on which an output depends."""
         if output is None or not output.requires_grad:
             return set()
         found = torch.autograd.grad(output.sum(), list(weights.values()), retain_graph=True, allow_unused=True)
@@ -33,44 +35,50 @@ def behind_logits_alone(network: nn.Module, size: tuple[int, int]) -> set[str]:
 
 
 def inherited(experiment: Experiment, parent: Parent, weights: Mapping[str, Tensor], people: int) -> dict[str, Tensor]:
-    """Those of the parent's `weights` that the experiment's network takes. Classifiers and new layers start afresh."""
+    """Choose the parent's `weights` that the experiment's network takes. Classifiers and new layers start afresh."""
     size = experiment.recipe.image_size
     network, larger = (build_network(experiment.network, experiment.modules, n, size) for n in (people, people + 1))
+    is_search = experiment.gate_rate is not None  # whose network has fewer layers than its run's
     every_name = [*weights, *network.state_dict()]
     for layer in parent.without:
-        if experiment.gate_rate is None and not any(is_under(name, [layer]) for name in every_name):
-            raise unknown("layer or module to leave behind:", layer, homes(every_name))
+        if not is_search and not any(is_under(name, [layer]) for name in every_name):
+            raise unknown("layer or module to leave behind:", layer, layers_of(every_name))
+
     classifiers = classifier_weights(network, larger, size)
-    theirs, ours = (
-        {name: value for name, value in held.items() if name not in classifiers and not is_under(name, parent.without)}
-        for held in (weights, network.state_dict())
-    )
+    wanted = {name for name in every_name if name not in classifiers and not is_under(name, parent.without)}
+    theirs = {name: value for name, value in weights.items() if name in wanted}
+    ours = {name: value for name, value in network.state_dict().items() if name in wanted}
+    taken = {name: value for name, value in theirs.items() if name in ours}
+    new = [name for name in ours if name not in theirs]
     their_layers = {name.rpartition(".")[0] for name in weights}
-    missing = [name for name in ours if name not in theirs and name.rpartition(".")[0] in their_layers]
-    spare = [name for name in theirs if name not in ours and experiment.gate_rate is None]  # a search has fewer parts
-    unfit = [name for name in theirs if name in ours and theirs[name].shape != ours[name].shape]
-    for fault, names in {"have another shape in": unfit, "have no place in": spare, "are lacking for": missing}.items():
+    faults = {
+        "have another shape in": [name for name in taken if theirs[name].shape != ours[name].shape],
+        "have no place in": [name for name in theirs if name not in ours and not is_search],
+        "are lacking for": [name for name in new if name.rpartition(".")[0] in their_layers],
+    }
+    for fault, names in faults.items():
         if names:
             raise ReidkitError(
                 f"{len(names)} weights of run {parent.key} {fault} this network, first {names[0]}. Give it the "
                 "options, modules and image size that the run had, or leave those weights behind: "
-                f"vary(weights=run.weights_without({', '.join(map(repr, (*parent.without, *homes(names)[:6])))}))."
+                f"vary(weights=run.weights_without({', '.join(map(repr, (*parent.without, *layers_of(names)[:6])))}))."
             )
-    taken = {name: value for name, value in theirs.items() if name in ours}
     if not taken:
         raise ReidkitError(f"No weight of run {parent.key} is left for this network to start from.")
-    if experiment.gate_rate is None and (new := set(homes(ours.keys() - theirs)) - {*experiment.modules, "gates"}):
+    unexpected = sorted(set(layers_of(new)) - {*experiment.modules, "gates"})
+    if unexpected and not is_search:
         warnings.warn(
-            f"Run {parent.key} has no weights for {', '.join(sorted(new))}, so they start afresh.", stacklevel=2
+            f"Run {parent.key} has no weights for {', '.join(unexpected)}, so they start afresh.", stacklevel=2
         )
     return taken
 
 
-def homes(names: Iterable[str]) -> list[str]:
-    """The pieces or layers that these weights belong to."""
-
-    def home(name: str) -> str:
-        pieces = [part.removeprefix("then_") for part in name.split(".") if part.startswith("then_")]
-        return pieces[-1] if pieces else ".".join(name.split(".")[: 1 + name.startswith("backbone.")])
-
-    return list(dict.fromkeys(map(home, names)))
+def layers_of(weights: Iterable[str]) -> list[str]:
+    """Name the inserted modules or the top layers that these weights belong to, each once."""
+    layers = []
+    for name in weights:
+        path = name.split(".")
+        inserted = [step.removeprefix("then_") for step in path if step.startswith("then_")]
+        depth = 2 if path[0] == "backbone" else 1
+        layers.append(inserted[-1] if inserted else ".".join(path[:depth]))
+    return list(dict.fromkeys(layers))

@@ -22,25 +22,31 @@ ALWAYS_IN_KEY = (  # any other field of the recipe is in the key only when it is
 
 
 def keyed_options(part: Part) -> dict[str, Any]:
-    """At their defaults, torch's options and the package's keyword-only ones are left out: a new one moves no key."""
-    arguments = part.arguments
-    homes = [getattr(code, "__module__", "") for code in getattr(part.maker, "__mro__", [part.maker])]
-    from_torch, from_package = homes[0].startswith("torch."), any(home.startswith("reidkit.") for home in homes)
+    """Choose a component's options that go into the key.
 
-    def left_out(name: str, value: Any) -> bool:
+    At their defaults, torch's options and the package's keyword-only ones are left out, so a new one moves no key.
+    """
+    homes = [getattr(code, "__module__", "") for code in getattr(part.maker, "__mro__", [part.maker])]
+    from_torch = homes[0].startswith("torch.")
+    from_package = any(home.startswith("reidkit.") for home in homes)
+    arguments = part.arguments
+    options = {}
+    for name, value in part.options.items():
         argument = arguments[name]
         at_default = value is argument.default or (type(value) in (*SIMPLE, tuple) and value == argument.default)
-        return at_default and (from_torch or (from_package and argument.kind is argument.KEYWORD_ONLY))
-
-    return {name: value for name, value in part.options.items() if not left_out(name, value)}
+        may_be_left_out = from_torch or (from_package and argument.kind is argument.KEYWORD_ONLY)
+        if not (at_default and may_be_left_out):
+            options[name] = value
+    return options
 
 
 def described(part: Part) -> dict[str, Any]:
+    """Describe a component by its name and options, as JSON can hold them."""
     return {"name": part.name, "options": plain(keyed_options(part))}
 
 
 def rich_options(part: Part) -> list[tuple[str, Any]]:
-    """Those that JSON cannot hold exactly."""
+    """List the options that JSON cannot hold exactly. They are fingerprinted with the code."""
     return sorted(item for item in keyed_options(part).items() if type(item[1]) not in SIMPLE)
 
 
@@ -50,6 +56,7 @@ def code_of(part: Part, python: str = "") -> Fingerprint:
 
 
 def keyed_parts(experiment: Experiment) -> dict[str, Part]:
+    """List every component that shapes a run's numbers, by the name that it has in the record."""
     losses = experiment.active_losses
     parts = {
         "network": experiment.network,
@@ -64,11 +71,12 @@ def keyed_parts(experiment: Experiment) -> dict[str, Part]:
 
 
 def is_all_packaged(experiment: Experiment) -> bool:
+    """Tell whether an experiment has no user-defined component."""
     return all(part.is_packaged for part in keyed_parts(experiment).values())
 
 
 def loop_code(experiment: Experiment) -> Fingerprint:
-    """From a file's pixels to the last step, resuming included."""
+    """Fingerprint the package's code from an image file to the last step, resuming included."""
     around = (prepare, PixelSource, choose_precision, clean_state, state_of, restore)
     return fingerprint(trainer_class(experiment), *around)
 
@@ -79,7 +87,7 @@ def embedding_code() -> Fingerprint:
 
 
 def initial_weights(experiment: Experiment) -> tuple[str, str]:
-    """The source of the backbone's weights, and the backbone's name."""
+    """Return the source of the backbone's first weights, and the backbone's name."""
     if "weights" in experiment.unused_settings or not isinstance(experiment.recipe.weights, str):
         return "random", ""
     if experiment.recipe.weights == "imagenet" and "backbone" not in experiment.network.options:
@@ -88,26 +96,35 @@ def initial_weights(experiment: Experiment) -> tuple[str, str]:
 
 
 def settings_of(experiment: Experiment, images_digest: str) -> dict[str, Any]:
-    """Resolved, with digests in place of the training images and the initial weights."""
-    fields, unused, stage = Recipe.model_fields, experiment.unused_settings, experiment.search_stage()
-    recipe = {n: v for n, v in experiment.recipe if n not in unused and (n in ALWAYS_IN_KEY or v != fields[n].default)}
-    losses = {
-        name: described(term.loss) | {"weight": term.weight.name if isinstance(term.weight, Part) else term.weight}
-        for name, term in experiment.active_losses.items()
-    }
+    """Collect an experiment's settings, with digests in place of the training images and the initial weights."""
+    unused = experiment.unused_settings
+    recipe = {}
+    for name, value in experiment.recipe:
+        if name not in unused and (name in ALWAYS_IN_KEY or value != Recipe.model_fields[name].default):
+            recipe[name] = value
     parent = experiment.parent
-    seams = {  # lists, since their order counts
-        "modules": [{"piece": n, "after": i.after} | described(i.module) for n, i in experiment.modules.items()],
-        "augmentations": [{"piece": name} | described(part) for name, part in experiment.augmentations.items()],
-        "optimiser": experiment.optimiser and described(experiment.optimiser),
-        "schedule": experiment.schedule and described(experiment.schedule),
-        "parent": parent and {name: plain(getattr(parent, name)) for name in ("key", "checksum", "without", "repeats")},
-    }
-    return {
+    stage = experiment.search_stage()
+    settings = {
         "recipe": plain(recipe) | {"weights": "parent" if parent else weights_digest(*initial_weights(experiment))},
         "network": described(experiment.network),
-        "losses": losses,
+        "losses": {
+            name: described(term.loss) | {"weight": getattr(term.weight, "name", term.weight)}
+            for name, term in experiment.active_losses.items()
+        },
         "gate_rate": experiment.gate_rate,
-        "search": stage and settings_of(stage, images_digest),
+        "search": settings_of(stage, images_digest) if stage else None,
         "images": images_digest,
-    } | {name: seam for name, seam in seams.items() if seam}
+    }
+    # The rest are present only if they are used. Modules and augmentations are lists, since their order counts.
+    for name, insertion in experiment.modules.items():
+        module = {"piece": name, "after": insertion.after} | described(insertion.module)
+        settings.setdefault("modules", []).append(module)
+    for name, part in experiment.augmentations.items():
+        settings.setdefault("augmentations", []).append({"piece": name} | described(part))
+    if experiment.optimiser:
+        settings["optimiser"] = described(experiment.optimiser)
+    if experiment.schedule:
+        settings["schedule"] = described(experiment.schedule)
+    if parent:
+        settings["parent"] = {name: plain(getattr(parent, name)) for name in ("key", "checksum", "without", "repeats")}
+    return settings

@@ -60,7 +60,7 @@ class Placement:
         if self.gpus:
             self.environments = gpu_environments(self.gpus)
         self.in_this_process = not (slurm or self.environments)
-        self.manner = TrainingOptions(mode, monitor_every, bool(self.cluster.gpus if self.cluster else self.gpus))
+        self.options = TrainingOptions(mode, monitor_every, bool(self.cluster.gpus if self.cluster else self.gpus))
 
     def hide_other_gpus(self) -> None:
         """Hide the other GPUs from this process and its children. CUDA reads the list only once, when it starts."""
@@ -94,7 +94,7 @@ class Placement:
                 if error:
                     queue.finish(job, error)
         if self.cluster and queue.left:
-            cluster_queue.submit(list(queue.left.values()), self.cluster, self.manner)
+            cluster_queue.submit(list(queue.left.values()), self.cluster, self.options)
         return queue
 
     def train(
@@ -114,9 +114,9 @@ class Placement:
                 if self.cluster:
                     cluster_queue.wait_for(queue, self.cluster, progress)
                 elif self.environments:
-                    train_in_workers(queue, self.environments, self.manner, progress)
+                    train_in_workers(queue, self.environments, self.options, progress)
                 else:
-                    train_here(queue, self.manner, progress)
+                    train_here(queue, self.options, progress)
             return queue.failures
         except KeyboardInterrupt as interruption:
             clear_locals(interruption)

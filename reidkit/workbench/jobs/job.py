@@ -82,7 +82,7 @@ class Job:
     @cached_property
     def key(self) -> str:
         """The name of its run."""
-        parts = [self.settings, self.keyed_code, self.search and self.search.key]
+        parts: list[object] = [self.settings, self.keyed_code, self.search and self.search.key]
         if self.generation:
             parts.append(self.generation)
         if self.clashes:

@@ -72,7 +72,7 @@ def given_runs(runs: object) -> list[tuple[Any, Run]]:
     Returns:
         Each run with its label in the dict, or with None.
     """
-    pairs = []
+    pairs: list[tuple[Any, Any]] = []
     for label, row in runs.items() if isinstance(runs, Mapping) else [(None, runs)]:
         for run in row if isinstance(row, list | tuple) else [row]:
             pairs.append((label, open_run(run) if isinstance(run, str) else run))
@@ -107,7 +107,7 @@ def stored_rows(*labels: Any, **facts: Any) -> dict[Any, list[Run]]:
     for name in facts:
         if name not in FACTS:
             raise unknown("fact", name, FACTS)
-    notes = []
+    notes: list[Record] = []
     for folder in all_folders():
         if folder.state == "done":
             wanted = [row_file(folder, label) for label in labels]
