@@ -38,21 +38,23 @@ def test_the_values_on_screen_are_used_without_the_setup_cell(run, shell, output
     assert folders(outputs) == {("smoke", "generated-sysu-held-out")} and not capsys.readouterr().err
 
 
+@pytest.mark.slow
 def test_scores_and_their_figures_are_filed_by_their_own_facts_whatever_the_first_cell_says(run, outputs):
     assert not run('runs = rk.train(rk.presets.lpgat(dataset, scale))\nscores = nb.evaluate(runs, "all-single")')
     edited = FIRST.replace("smoke", "demo").replace("False", "True").replace("seeds = []", "seeds = [7, 8]")
     saves = [
         "nb.save_table(rk.compare(scores), data='made-up')",
-        "nb.save_table(rk.summarise(scores), 'summary')",
         "nb.save_figure(rk.report.plots.cmc(scores))",
     ]
-    assert not run(edited, SETUP, *saves)
+    assert not run(saves[-1].replace("))", "), 'before')"), edited, SETUP, *saves)
+    index = (outputs / "index.html").read_text(encoding="utf-8")
+    assert not run("nb.save_table(rk.summarise(scores), 'summary')")
     assert {path.parts[-4:-2] for path in outputs.glob("[tf]*/*/*/mine/*")} == {("smoke", "generated-sysu")}
     assert set(pd.read_csv(outputs / "tables/smoke/generated-sysu/mine/a.csv").made_with) == {
         "Data: generated-sysu. Scale: smoke."
     }
-    index = (outputs / "index.html").read_text(encoding="utf-8")
     assert "seeds = [0]" in index and "[7, 8]" not in index and "demo" not in index
+    assert "a_before.png" in index.partition("Earlier results")[0]  # it shows the same runs, so it is not out of date
 
 
 @pytest.mark.parametrize(
@@ -124,9 +126,16 @@ def test_a_script_follows_its_parameters_too(outputs):
     assert nb.stem("tables") == outputs / "tables/demo/generated-sysu/mine/a"
 
 
-def test_the_recipe_has_one_line_for_all_the_seeds_of_a_row(lpgat):
+def test_the_recipe_gives_each_value_once_with_the_rows_that_have_it(lpgat):
     rows = rk.repeat({"full": lpgat, "other": lpgat.without("graph").vary(rate=0.5, people_per_batch=3)}, [0, 1])
-    recipe = rk.Notebook("mine/a", {"scale": "smoke"}).recipe(rows).frame
-    assert recipe["batch size"].tolist() == [64, 48] and set(recipe["image size"]) == {"96×48"}
-    assert recipe["learning rate"].tolist() == ["0.01 (backbone 0.001)", "0.5 (backbone 0.05)"]
-    assert recipe["loss weights"][1] == "c3l 0.5, hc 0.5, identity 1"
+    assert rk.Notebook("mine/a", {"scale": "smoke"}).recipe(rows).frame.to_numpy().tolist() == [
+        ["network", "StripeNet tiny", "all"],
+        ["image size", "96×48", "all"],
+        ["batch size", "64", "full"],
+        ["batch size", "48", "other"],
+        ["epochs", "2, each of 2 batches", "all"],
+        ["learning rate", "0.01 (backbone 0.001)", "full"],
+        ["learning rate", "0.5 (backbone 0.05)", "other"],
+        ["loss weights", "c3l 0.5, graph 0.4, hc 0.5, identity 1", "full"],
+        ["loss weights", "c3l 0.5, hc 0.5, identity 1", "other"],
+    ]

@@ -12,7 +12,7 @@ from matplotlib import pyplot as plt
 from matplotlib.figure import Figure
 
 from reidkit.errors import ReidkitError
-from reidkit.experiment.rows import Rows, labelled
+from reidkit.experiment import Rows
 from reidkit.scale import SCALES, Scale
 from reidkit.workbench import report
 from reidkit.workbench.config import outputs_folder
@@ -22,7 +22,7 @@ from reidkit.workbench.notebook.book.index import measured_part, write_index
 from reidkit.workbench.notebook.document import BATCH, find
 from reidkit.workbench.notebook.filing import Record, filing
 from reidkit.workbench.notebook.parameters import COMMON, Parameters
-from reidkit.workbench.notebook.recipes import recipe_of
+from reidkit.workbench.notebook.recipes import recipes
 from reidkit.workbench.notebook.sources import PAPERS_SETS, Sources, parse_entries, source_for
 from reidkit.workbench.report.provenance import Provenance, Source, provenance_of
 from reidkit.workbench.runs.evaluation import Runs, evaluate, labelled_runs
@@ -155,11 +155,9 @@ class Notebook:
             rows: An experiment, or a dict from labels to experiments, as for `rk.train`.
 
         Returns:
-            A table of each row's network, image size, batch size, epochs, learning rate and loss weights, and of its
-            changes from the preset.
+            A table of each row's network, image size, batch size, epochs, learning rate and loss weights.
         """
-        lines = [recipe_of(label, experiment) for label, row in labelled(rows).items() for experiment in row]
-        return report.Table.from_frame(pd.DataFrame(lines).drop_duplicates(), "Recipe")  # seeds and splits share a line
+        return report.Table.from_frame(recipes(rows), "Recipe")
 
     def evaluate(self, runs: Runs, *protocols: str, data: Dataset | None = None) -> pd.DataFrame:
         """Scores runs as `rk.evaluate` does, with the galleries that the `draw` parameter chooses.

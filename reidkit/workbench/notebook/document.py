@@ -83,7 +83,8 @@ class Document:
 
     Attributes:
         unattended: Whether a command is executing this very file, so that nobody can have edited a cell.
-        prose: The text of the Markdown cells.
+        title: The first heading.
+        is_lesson: Whether the notebook has an exercise.
         parameter_cells: The source of each cell that is tagged `parameters`.
         code: The source of each code cell that does not set the parameters.
     """
@@ -92,31 +93,23 @@ class Document:
         """Reads the file as JSON, since importing nbformat would cost every kernel seconds."""
         self.path = path
         self.unattended = unattended
-        self.prose = ""
+        prose = ""
         self.parameter_cells: list[str] = []
         self.code: list[str] = []
         try:
             for cell in json.loads(path.read_bytes())["cells"]:
                 source = "".join(cell["source"])
                 if cell["cell_type"] != "code":
-                    self.prose += f"{source}\n"
+                    prose += f"{source}\n"
                 elif PARAMETERS in tags_of(cell):
                     self.parameter_cells.append(source)
                 elif source.strip() and INJECTED not in tags_of(cell):
                     self.code.append(source)
         except (OSError, ValueError, KeyError, TypeError) as error:
             raise ReidkitError(f"Cannot read {path} as a notebook: {error!s:.100}") from error
-
-    @property
-    def title(self) -> str:
-        """Returns the first heading."""
-        heading = re.search(r"(?m)^# (.*)", self.prose)
-        return heading[1].strip() if heading else ""
-
-    @property
-    def is_lesson(self) -> bool:
-        """Returns whether the notebook has an exercise."""
-        return bool(re.search(r"(?m)^(#+ |\*\*)Exercise", self.prose))
+        heading = re.search(r"(?m)^# (.*)", prose)
+        self.title = heading[1].strip() if heading else ""
+        self.is_lesson = bool(re.search(r"(?m)^(#+ |\*\*)Exercise", prose))
 
     def defaults(self) -> dict[str, Any]:
         """Returns the parameters' defaults. A derived value is refused, since it would ignore injected ones."""

@@ -58,7 +58,7 @@ class Record:
     def aside(self) -> str:
         """Returns the stem that it gets once something else has taken its place."""
         folder, _, name = self.stem.rpartition("/")
-        digest = digest_of([self.runs, self.parameters, self.facts, self.caption, self.content])
+        digest = digest_of([self.runs, self.facts, self.caption, self.content or self.parameters])
         return f"{folder}/{EARLIER}/{digest[:8]}/{name}"
 
     @property
@@ -91,6 +91,8 @@ class Record:
             return self.data == other.data or not other.parameters
         if self.data != other.data:
             return self.parameters == other.parameters and (self.code != other.code or bool(self.failure))
+        if self.runs and self.runs == other.runs:
+            return False
         return self.kind == "executed" or (self.parameters, self.code) != (other.parameters, other.code)
 
 

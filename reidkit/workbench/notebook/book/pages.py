@@ -27,7 +27,7 @@ def link_to(notebook: str, page: Record, text: str) -> str:
 class Prose(IPythonRenderer):
     """Jupyter's Markdown, with attached images inline and the mathematics as MathML, which needs no script."""
 
-    def __init__(self, page: Record, attachments: object) -> None:
+    def __init__(self, page: Record, attachments: dict | None) -> None:
         """Prepares to render one cell of `page`."""
         super().__init__(escape=False, exclude_anchor_links=True, attachments=attachments)
         self.page = page
