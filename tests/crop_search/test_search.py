@@ -125,7 +125,7 @@ def test_the_sheet_is_paged_and_its_cap_is_stated(search, folders, monkeypatch):
     ("change", "message"),
     [
         ({"run": "ffffffffff"}, "No run"),
-        ({"run": {"label": []}}, "Expected one run"),
+        ({"run": {"label": []}}, "Expected the runs that"),
         ({"query_modality": "infared"}, "Did you mean 'infrared'"),
         ({"top": 0}, "top cannot be 0"),
         ({"gallery": ""}, "gallery is empty"),

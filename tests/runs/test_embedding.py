@@ -170,3 +170,12 @@ def test_a_run_is_not_scored_on_near_copies_of_its_training_images(smoke_sysu, t
     assert len(rk.evaluate(run, data=own_test_set(smoke_sysu.test, tmp_path, 80))) == 2
     with pytest.raises(rk.ReidkitError, match=f"trained on {len(smoke_sysu.train)} of the test images, or near copies"):
         rk.evaluate(run, data=own_test_set(smoke_sysu.train, tmp_path, 80))
+
+
+def test_a_network_that_is_loaded_from_a_run_keeps_what_it_has_seen(agw, smoke_sysu, train_one, tmp_path):
+    first = train_one(agw)
+    elsewhere = rk.presets.agw(rk.load_data("regdb", scale="smoke"), "smoke").vary(splits=[1], epochs=0)
+    second = train_one(elsewhere.with_network(rk.runs.load_network(first)))
+    assert [ancestor["key"] for ancestor in second.record["ancestors"]] == [first.key]
+    with pytest.raises(rk.ReidkitError, match="or one that it started from, trained on"):
+        rk.evaluate(second, data=own_test_set(smoke_sysu.train, tmp_path, 90))

@@ -5,18 +5,18 @@ import json
 import os
 import time
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from functools import cache, lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
 import PIL
 from tqdm import tqdm
+from tqdm.contrib.concurrent import thread_map
 
 from reidkit.errors import ReidkitError
 from reidkit.workbench.config import cache_folder
 from reidkit.workbench.data import copies, decoding, thermal
-from reidkit.workbench.data.images import Images, Item
+from reidkit.workbench.data.images import Images
 from reidkit.workbench.files import atomic, digest_of, file_digest
 
 CLOCK_TICK_NS = 2 * 10**9  # the coarsest file times in use; a file this fresh could change again and keep its stamp
@@ -106,13 +106,9 @@ def decoder_version() -> str:
     return digest_of([*map(inspect.getsource, (decoding, thermal, copies)), PIL.__version__])
 
 
-def in_threads(work: Callable[[Item], object], items: Sequence[Item], title: str) -> None:
+def in_threads(work: Callable, items: Sequence, title: str) -> None:
     """Does `work` on each item, with a progress bar if it takes long. Decoding and hashing release Python's lock."""
-    batches = [items[start : start + 64] for start in range(0, len(items), 64)]
-    bar = tqdm(desc=title, total=len(items), leave=False, delay=5, mininterval=1)
-    with bar, ThreadPoolExecutor(min(8, os.cpu_count() or 1)) as threads:
-        for done in threads.map(lambda batch: list(map(work, batch)), batches):
-            bar.update(len(done))
+    thread_map(work, items, max_workers=8, tqdm_class=tqdm, desc=title, leave=False, delay=5, mininterval=1)
 
 
 def _read(file: Path) -> tuple[str, str]:

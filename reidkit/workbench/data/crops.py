@@ -58,10 +58,8 @@ def list_crops(
         left_out = visit.left_out | {child: apart[child.resolve()] for child in visit.below if child.resolve() in apart}
         visit.below[:] = [child for child in visit.below if child not in left_out]
         crops.ignored += [f"{printable(child)} ({reason})" for child, reason in left_out.items()]
-        others = {*left_out, *visit.below, *ours(visit.folder)}
-        for path in map(Path, visit.inside):
-            if path not in others:
-                _add(crops, path)
+        for path in sorted(set(map(visit.folder.joinpath, visit.files)) - ours(visit.folder)):
+            _add(crops, path)
     if not crops.paths and not crops.faults:
         raise ReidkitError(f"The {role} folder {printable(folder)} holds no images ({', '.join(FORMATS)}).")
     crops.paths.sort()

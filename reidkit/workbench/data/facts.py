@@ -3,7 +3,7 @@
 import re
 import tomllib
 from collections.abc import Collection
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
 from pydantic import TypeAdapter
@@ -26,24 +26,21 @@ class Benchmark:
     marks: tuple[str, ...]  # the root has an entry matching each pattern; loose, so that a damaged copy is still found
     folder_name: str  # a pattern for what people call the root, which tells apart sets of one layout
     reader: str  # the key of its layout in `readers.READERS`
+    ending: str  # a pattern for the end of a path, in lower case and without its extension; its groups are the labels
+    example: str  # of such a path
+    sizes: dict[str, tuple[int, int, int]]  # by protocol: the queries, their identities, and the gallery's candidates
     counts: dict[str, int]  # as published, under the names that `findings.count` gives them
     cameras: int = 0  # numbered from 1; 0 where the set has none
-    protocols: tuple[str, ...] = (STANDARD,)
-    searched: dict[str, int] = field(default_factory=dict)  # by protocol, where galleries draw on fewer images
+    infrared_cameras: tuple[int, ...] = ()
+    query_camera: int | None = None
     everyone: tuple[int, ...] = ()  # people in training and testing together, where no folder tells the two apart
     not_people: tuple[int, ...] = ()  # the identity numbers of junk and strangers
     has_no_leaks: bool = False  # known only of a set whose images have been examined
 
-    def sizes(self, protocol: str) -> tuple[int, int, int]:
-        """Returns a protocol's numbers of queries, of identities among them, and of images that a gallery may hold."""
-        if "queries" in self.counts:
-            names = "queries", "query people", "gallery images"
-        elif protocol == "visible-to-infrared":
-            names = "test visible images", "test people", "test infrared images"
-        else:
-            names = "test infrared images", "test people", "test visible images"
-        queries, people, gallery = map(self.counts.__getitem__, names)
-        return queries, people, self.searched.get(protocol, gallery)
+    @property
+    def protocols(self) -> tuple[str, ...]:
+        """The names of the set's protocols."""
+        return tuple(self.sizes)
 
     def is_root(self, names: Collection[str]) -> bool:
         """Says whether a folder whose entries have these lower-case names has this set's layout."""
@@ -63,11 +60,16 @@ GENERATED = {f"generated-{name}": name for name in SETS if name not in WARD_SETS
 NAMES = (*SETS, *GENERATED)
 
 
-def how_to_obtain(name: str) -> str:
-    """Says where the real set comes from, what its terms are, and how to give reidkit a copy."""
+def benchmark(name: str) -> Benchmark:
+    """Returns the facts about the set `name`."""
     if name not in SETS:
         raise unknown("data set", name, SETS)
-    facts = SETS[name]
+    return SETS[name]
+
+
+def how_to_obtain(name: str) -> str:
+    """Says where the real set comes from, what its terms are, and how to give reidkit a copy."""
+    facts = benchmark(name)
     return (
         f"{facts.title}: {facts.source}\nTerms: {facts.terms}\n"
         f"To use your copy, unpack it and pass its folder (--data {name}=PATH), "

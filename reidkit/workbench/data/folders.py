@@ -1,7 +1,6 @@
 """Looking through folders and list files as people have them: nested, in any letter case, and with stray files."""
 
 import os
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -11,7 +10,6 @@ from reidkit.workbench.data.paths import CLUTTER, is_image, plain_path
 
 MAX_DEPTH = 6
 MAX_FOLDERS = 20_000
-Entry = os.DirEntry[str]
 
 
 class Visit(NamedTuple):
@@ -19,7 +17,7 @@ class Visit(NamedTuple):
 
     folder: Path
     depth: int
-    inside: list[Entry]
+    files: list[str]
     below: list[Path]  # the folders that come next; the walk skips any that is taken out
     left_out: dict[Path, str]  # the other folders, each with the reason
 
@@ -27,11 +25,11 @@ class Visit(NamedTuple):
 def walk(start: Path) -> Iterator[Visit]:
     """Visits each folder from `start` downwards once, nearest first. It follows links, and skips hidden folders."""
     seen = {start.resolve()}
-    waiting = deque([(start, 0)])
-    while waiting:
-        folder, depth = waiting.popleft()
-        visit = Visit(folder, depth, _listing(folder), [], {})
-        for child in map(Path, filter(_is_folder, visit.inside)):
+    waiting = [(start, 0)]
+    for folder, depth in waiting:  # which grows
+        folders, files = _listing(folder)
+        visit = Visit(folder, depth, files, [], {})
+        for child in sorted(map(folder.joinpath, folders), key=os.path.islink):  # real names win over links
             if child.name.startswith("."):
                 visit.left_out[child] = "a hidden folder"
             elif child.resolve() in seen:
@@ -43,34 +41,20 @@ def walk(start: Path) -> Iterator[Visit]:
         waiting += [(child, depth + 1) for child in visit.below]
 
 
-def _listing(folder: Path) -> list[Entry]:
-    """Lists a folder without what operating systems leave behind. Links come last, so that real names win."""
-    try:
-        with os.scandir(folder) as found:
-            kept = [entry for entry in found if entry.name.lower() not in CLUTTER and not entry.name.startswith("._")]
-    except OSError as error:
-        raise ReidkitError(
-            f"Cannot list {printable(folder)}: {error.strerror}. Check the path and its permissions."
-        ) from error
-    return sorted(kept, key=lambda entry: (entry.is_symlink(), entry.name))
+def _listing(folder: Path) -> list[list[str]]:
+    """Returns the sorted names of a folder's subfolders, and of its files, without what operating systems leave."""
+
+    def refuse(error: OSError) -> None:
+        """Reports a folder that cannot be read."""
+        raise ReidkitError(f"Cannot list {printable(folder)}: {error.strerror}. Check the path and its permissions.")
+
+    _, *lists = next(os.walk(folder, onerror=refuse))
+    return [sorted(name for name in names if name.lower() not in CLUTTER and name[:2] != "._") for names in lists]
 
 
-def _is_folder(entry: Entry) -> bool:
-    """Says whether the entry is a folder. A link to itself, or into a folder that may not be read, is not."""
-    try:
-        return entry.is_dir()
-    except OSError:
-        return False
-
-
-def _by_name(inside: list[Entry]) -> dict[str, Entry]:
-    """Returns the entries that are not hidden, by lower-case name."""
-    return {entry.name.lower(): entry for entry in inside if not entry.name.startswith(".")}
-
-
-def entries(folder: Path) -> dict[str, Entry]:
-    """Returns what a folder holds, by lower-case name, without hidden files."""
-    return _by_name(_listing(folder))
+def entries(folder: Path) -> dict[str, Path]:
+    """Returns what a folder holds, by lower-case name."""
+    return {name.lower(): folder / name for names in _listing(folder) for name in names}
 
 
 def printable(text: object) -> str:
@@ -83,7 +67,7 @@ def find_roots(start: Path, is_root: Callable[[dict], bool]) -> list[Path]:
     roots = []
     folders_seen = 0
     for visit in walk(start):
-        if is_root(_by_name(visit.inside)):
+        if is_root(entries(visit.folder)):
             roots.append(visit.folder)
             visit.below.clear()
         visit.below[:] = [
@@ -101,7 +85,7 @@ def locate(root: Path, *spellings: str) -> Path:
         path = root
         try:
             for part in spelling.lower().split("/"):
-                path = Path(entries(path)[part])
+                path = entries(path)[part]
             return path
         except KeyError:
             continue
@@ -113,9 +97,7 @@ def images_in(root: Path, folder: Path, depth: int = 0) -> list[str]:
     paths = []
     for visit in walk(folder):
         prefix = "".join(f"{part}/" for part in visit.folder.relative_to(root).parts)
-        for entry in _by_name(visit.inside).values():
-            if is_image(entry.name) and not _is_folder(entry):
-                paths.append(prefix + entry.name)
+        paths += [prefix + name for name in visit.files if is_image(name)]
         if visit.depth == depth:
             visit.below.clear()
     return paths

@@ -89,13 +89,13 @@ def location(name: str) -> Path | None:
     table = read_config().get("data", {})
     if not isinstance(table, dict) or not all(isinstance(text, str) and text for text in table.values()):
         raise ReidkitError(f"[data] in {config_file()} takes lines such as sysu = 'path/to/it', but holds {table!r}.")
-    by_population = {}
-    for key, text in table.items():
+    for key in table:
         if key not in SETS:
             raise unknown(f"data set under [data] in {config_file()}:", key, SETS)
-        by_population[population(key)] = text
-    text = table.get(name, by_population.get(population(name)))
-    return configured_path(text) if text else None
+    for key in (name, *table):
+        if key in table and population(key) == population(name):
+            return configured_path(table[key])
+    return None
 
 
 def outline(name: str) -> Dataset:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from reidkit.workbench.data.folders import by_plain_path, entries, images_in, listed_paths, listed_people, locate
+from reidkit.workbench.data.folders import by_plain_path, entries, images_in, listed_paths, listed_people, locate, walk
 from reidkit.workbench.data.images import Images, Splits
 from reidkit.workbench.data.naming import parse_paths
 from reidkit.workbench.data.paths import plain_path
@@ -18,7 +18,7 @@ def read_sysu(name: str, root: Path) -> Splits:
     """Reads SYSU-MM01. Both papers train on the training and validation identities. Those in no list are left out."""
     train, val, test = (listed_people(locate(root, f"exp/{part}_id.txt")) for part in ("train", "val", "test"))
     names = {f"cam{number}" for number in range(1, 7)}
-    cameras = [Path(entry) for key, entry in entries(root).items() if key in names]
+    cameras = [path for key, path in entries(root).items() if key in names]
     return {1: (_of_people(name, root, cameras, train | val), _of_people(name, root, cameras, test))}
 
 
@@ -41,7 +41,7 @@ def read_llcm(name: str, root: Path) -> Splits:
     on_disk = _on_disk(root, locate(root, "vis"), locate(root, "nir"))
     train = _listed(root, on_disk, "idx/train_vis.txt", "idx/train_nir.txt")
     folders = [locate(root, "test_vis"), locate(root, "test_nir")]
-    cameras = [Path(entry) for folder in folders for entry in entries(folder).values() if entry.is_dir()]
+    cameras = [camera for folder in folders for camera in next(walk(folder)).below]
     test = _of_people(name, root, cameras, listed_people(locate(root, "idx/test_id.txt")))
     return {1: (_labelled(name, root, train), test)}
 
@@ -91,7 +91,7 @@ def _of_people(name: str, root: Path, cameras: list[Path], people: set[int]) -> 
     for camera in cameras:
         for person, folder in entries(camera).items():
             if person.isdecimal() and int(person) in people:
-                paths += images_in(root, Path(folder))
+                paths += images_in(root, folder)
     return _labelled(name, root, paths)
 
 

@@ -2,14 +2,13 @@
 
 import hashlib
 import re
-import shutil
 import tempfile
 import zipfile
 from pathlib import Path
 
 from reidkit.errors import ReidkitError
 from reidkit.workbench.config import cache_folder
-from reidkit.workbench.files import file_digest, lock
+from reidkit.workbench.files import lock
 
 COMMIT = "8f8995701312cbfc6095fead10d5e0735537d5c5"
 ARCHIVE_URL = f"https://github.com/iN1k1/CVPR2012/archive/{COMMIT}.zip"
@@ -51,9 +50,9 @@ def _fetch(scratch: Path) -> Path:
     folder.mkdir()
     with zipfile.ZipFile(archive) as members:
         for found in filter(None, map(_PHOTOGRAPH.fullmatch, members.namelist())):
-            with members.open(found[0]) as packed, (folder / found[1]).open("wb") as unpacked:
-                shutil.copyfileobj(packed, unpacked)
-            digests[found[1]] = file_digest(folder / found[1])
+            content = members.read(found[0])
+            (folder / found[1]).write_bytes(content)
+            digests[found[1]] = hashlib.sha256(content).hexdigest()
     actual = listing_sha256(digests)
     if actual != LISTING_SHA256:
         raise ValueError(f"its {len(digests):,} photographs have the checksum {actual}, not {LISTING_SHA256}.")

@@ -163,7 +163,7 @@ def export(run: Run | str, path: str | Path) -> Path:
     embedder = run.network().requires_grad_(False)  # under no_grad, a change of that mode would be traced too
     batches = [made_up_batch(modalities, run.image_size) for modalities in CHECKED]
     with clean_state(CPU, convolutions="tf32"):  # torch.export fails under the other setting
-        alone = []
+        alone: list[np.ndarray] = []
         for images, infrared in batches:
             alone += map(on_arrays(embedder), images[:, None], infrared[:, None])
         expected = np.concatenate(alone)

@@ -29,7 +29,7 @@ def departure(protocol: Protocol) -> str:
         raise ReidkitError(f"Expected one folder of queries, but found {' and '.join(query_folders)}. Keep one.")
 
     found = len(protocol.queries), len(images[protocol.queries].people), len(protocol.candidates)
-    expected = SETS[name].sizes(protocol.name)
+    expected = SETS[name].sizes[protocol.name]
     if found != expected:
         return f"it has {_describe(*expected)}, and these paths give {_describe(*found)}"
     if query_folders[0] in _OTHER_QUERIES:

@@ -149,8 +149,6 @@ def _compared(
     dtype = tie_safe_type(features, gallery)
     if rank_by == "cosine":
         return unit_rows(features, queries, dtype), unit_rows(features, gallery, dtype)
-    if rank_by != "dot":
-        raise unknown("rank_by", rank_by, RANK_BY)
     largest = np.maximum(features.max(axis=1).astype(float), -features.min(axis=1).astype(float))
     if largest.min() < DOT_RANGE[0] or largest.max() > DOT_RANGE[1]:
         raise ReidkitError(
