@@ -90,7 +90,7 @@ class Score(Measured):
     def measurement(self) -> tuple[object, ...]:
         """Equal for two scores that are one measurement, whatever their labels are."""
         testing = self.flip_test, self.rerank, self.settings.get("rank_by")
-        return self.run or self.label, self.data, self.split, self.protocol, self.draw, testing
+        return self.run or self.label, self.data, self.scale, self.split, self.protocol, self.draw, testing
 
 
 def read_scores(scores: Scores) -> list[Score]:
