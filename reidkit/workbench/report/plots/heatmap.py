@@ -9,7 +9,6 @@ import seaborn as sns
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.text import Text
 
 from reidkit.workbench.report.plots.sensitivity import add_caption
 from reidkit.workbench.report.plots.sweep_series import Sweep
@@ -56,7 +55,7 @@ def draw_heatmaps(axs: Sequence[Axes], found: Sweep, rows: Sequence[Any], column
         bar = {"label": plain(f"{name}: {metric_title(metric)} (%)".removeprefix(": "))}
         look = {"cmap": "viridis", "linewidths": 1, "xticklabels": True, "yticklabels": True, "cbar_kws": bar}
         sns.heatmap(means.rename(index=plain, columns=plain), annot=words, fmt="", ax=ax, **look)
-        ax.add_artist(_FitToCells(list(ax.texts)))
+        ax.add_artist(_FitToCells())
         ax.set(ylabel=plain(found.settings[0]), xlabel=plain(found.settings[1]))
         ax.tick_params(axis="y", rotation=0)
         ax.grid(False)
@@ -66,18 +65,15 @@ def draw_heatmaps(axs: Sequence[Axes], found: Sweep, rows: Sequence[Any], column
 class _FitToCells(Artist):
     """Draws nothing, but sizes the numbers to their cells, whose size is known only when the figure is drawn."""
 
-    def __init__(self, numbers: list[Text]) -> None:
-        """Takes the texts of a heat map, in which a cell is one unit wide and one unit high."""
-        super().__init__()
-        self.numbers = numbers
+    axes: Axes
 
     def draw(self, renderer: Any) -> None:
         """Sets the largest font size, up to 10 points, at which every number fits."""
-        cell = self.numbers[0].get_transform().get_matrix().diagonal()
+        cell = self.axes.transData.get_matrix().diagonal()  # a cell is one unit wide and one unit high
         width, height = np.abs(cell[:2]) / renderer.points_to_pixels(1)
         size = 10.0
-        for number in self.numbers:
+        for number in self.axes.texts:
             lines = number.get_text().split("\n")
             size = min(size, width / (0.68 * max(map(len, lines))), height / (1.35 * len(lines)))
-        for number in self.numbers:
+        for number in self.axes.texts:
             number.set_fontsize(size)

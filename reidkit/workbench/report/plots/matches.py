@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
-from numbers import Integral
 from pathlib import Path
 from textwrap import fill
 from typing import Any
@@ -22,8 +21,8 @@ from reidkit.workbench.report.plots.sheet import match_sheet, sheet_inches
 from reidkit.workbench.report.provenance import attach
 from reidkit.workbench.report.style import Panels, panels, plain, shortened
 from reidkit.workbench.runs import Run
-from reidkit.workbench.runs.evaluation import Runs
 from reidkit.workbench.runs.rebuilding import load_network
+from reidkit.workbench.runs.store import Runs
 from reidkit.workbench.scoring import Protocol, trials_of
 from reidkit.workbench.scoring import scores as scoring
 
@@ -65,7 +64,7 @@ class Retrieval:
         testing = self.run.testing
         rows: list[tuple[Any, ...]] = []  # the images, captions, ticks and maps of each row of the sheet
         for query in queries:
-            if not isinstance(query, Integral) or not 1 <= query <= len(trials.queries):
+            if not isinstance(query, int | np.integer) or not 1 <= query <= len(trials.queries):
                 raise ReidkitError(f"{trials.name} has queries 1 to {len(trials.queries):,}, and no query {query!r}.")
             row = trials.queries[query - 1]
             ranked, similarities = scoring.ranked_matches(
@@ -163,11 +162,11 @@ def ranked_matches(
         raise ReidkitError("These runs have different test images. Pass runs of one split, or one test set as data=.")
     trials = trials_of(dataset, protocol or dataset.protocols[0], draw, permutations or None)
     numbers = list(queries) if isinstance(queries, Sequence | np.ndarray) else []
-    if isinstance(queries, Integral):
+    if isinstance(queries, int | np.integer):
         numbers = _evenly_spaced(_answerable(trials), int(queries))
     if top is None:
         top = 10 if len(models) == 1 else 5
-    if not numbers or not isinstance(top, Integral) or top < 1:
+    if not numbers or not isinstance(top, int | np.integer) or top < 1:
         raise ReidkitError(f"Expected at least one query and one match, but got queries={queries!r} and top={top!r}.")
     top = min(top, len(trials.galleries[0]))
     width, height = sheet_inches(len(numbers) * (2 if grad_cam else 1), top + 1)

@@ -5,7 +5,8 @@ import numpy as np
 from reidkit.workbench.data import Dataset
 from reidkit.workbench.runs import Run
 from reidkit.workbench.runs.embedding import embed
-from reidkit.workbench.runs.evaluation import Runs, labelled_runs, scored_set
+from reidkit.workbench.runs.evaluation import labelled_runs, scored_set
+from reidkit.workbench.runs.store import Runs
 
 
 def by_label(runs: Runs) -> dict[str, list[Run]]:

@@ -89,11 +89,8 @@ def sweeps(
     for ax, (setting, title) in zip(axs, titles.items(), strict=True):
         draw_sweep(ax, Sweep(scores, setting, one_of_several=True), title, metrics, (chosen or {}).get(setting))
     limits = [limit for ax in axs for limit in ax.get_ylim()]
-    middle = axs[len(axs) // 2]
     for ax in axs:
         ax.set_ylim(min(limits), max(limits))
-        if ax is not middle and ax.get_legend_handles_labels()[1] == middle.get_legend_handles_labels()[1]:
-            ax.legend().remove()
     return figure
 
 

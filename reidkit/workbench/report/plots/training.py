@@ -18,8 +18,7 @@ from reidkit.workbench.report.plots.runs import by_label
 from reidkit.workbench.report.provenance import attach
 from reidkit.workbench.report.style import Panels, line_style, panels, plain
 from reidkit.workbench.runs import Run
-from reidkit.workbench.runs.evaluation import Runs
-from reidkit.workbench.runs.store import stored_runs
+from reidkit.workbench.runs.store import Runs, stored_runs
 
 Histories = Mapping[str, Sequence[pd.DataFrame]]  # for each label, the history of each run
 

@@ -14,7 +14,7 @@ from reidkit.workbench.report.plots.sheet import sheet_inches
 from reidkit.workbench.report.style import panels
 from reidkit.workbench.report.widgets.live import Live
 from reidkit.workbench.runs import Run
-from reidkit.workbench.runs.evaluation import Runs
+from reidkit.workbench.runs.store import Runs
 from reidkit.workbench.scoring import trials_of
 
 TOP = 10

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from html import escape
 from math import ceil, isnan
+from textwrap import fill
 from typing import Any
 
 import ipywidgets
@@ -228,7 +229,7 @@ class SweepExplorer(Live):
             axs = [right.add_subplot(2, ceil(count / 2), number + 1) for number in range(count)]
             draw_histories(histories, "step", axs)
             for ax in axs:
-                ax.title.set_fontsize(8)
+                ax.set_title(fill(ax.get_title(), 19), fontsize=8)
         return attach(figure, self.experiment)
 
     def _draw_scores(self, half: SubFigure, sweep: Sweep) -> None:
