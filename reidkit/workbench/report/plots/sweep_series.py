@@ -13,7 +13,8 @@ from reidkit.errors import ReidkitError, unknown
 from reidkit.experiment.variant import in_words
 from reidkit.workbench.report.style import distinguishing
 from reidkit.workbench.report.sweeps import in_order, setting_label, shown
-from reidkit.workbench.report.tables.statistics import Result, counted, results
+from reidkit.workbench.report.tables.result import Result, counted
+from reidkit.workbench.report.tables.statistics import results
 
 Series = list[Result]
 

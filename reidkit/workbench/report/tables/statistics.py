@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from reidkit.errors import ReidkitError
-from reidkit.workbench.report.tables.result import MEASURED, Result, counted, grouped  # noqa: F401
+from reidkit.workbench.report.tables.result import MEASURED, Result, grouped
 from reidkit.workbench.report.tables.scores import Score, Scores, listed, read_scores
 from reidkit.workbench.runs.score_rows import METRICS
 

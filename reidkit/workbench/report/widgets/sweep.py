@@ -23,7 +23,7 @@ from reidkit.workbench.report.plots.training import curves_in, draw_histories
 from reidkit.workbench.report.provenance import attach
 from reidkit.workbench.report.style import INK, WRONG, Picture, metric_title, plain
 from reidkit.workbench.report.sweeps import Grid, Point, Swept, grid_of, label_of, points_of, shown
-from reidkit.workbench.report.tables.statistics import counted
+from reidkit.workbench.report.tables.result import counted
 from reidkit.workbench.report.widgets.live import WIDE_LABEL, WRAPPING, Live
 from reidkit.workbench.report.widgets.sweep_state import (
     DAMAGED,
