@@ -58,7 +58,7 @@ def measure(experiment: Experiment, device: torch.device, share: float = 1.0) ->
         if on_gpu:
             seconds_each(partial(step, batch), device, 2)
             seconds = seconds_each(partial(step, batch), device, 20, enough_seconds=1)
-            peak = torch.cuda.memory_reserved(device) - reserved_before
+            peak = max(torch.cuda.memory_reserved(device) - reserved_before, 3 * weight_bytes)
         else:
             shapes: list[tuple[int, ...]] = [weight.shape for weight in trainer.model.parameters()]
             same_for_any_batch = dict.fromkeys(kernel_shapes(shapes), share) | dict.fromkeys(shapes, 0)

@@ -207,4 +207,5 @@ def score_when_trained(job: Job) -> None:
     """Stores a run's scores on its own set while the images and the GPU are at hand. Slow re-ranking is left out."""
     if job.kind == "run":
         with suppress(Exception):  # the run is sound, and `evaluate` reports whatever stops it from being scored
-            evaluate(Run.open(job.folder, job.experiment.vary(rerank=False)))
+            testing = job.experiment.testing.changed({"rerank": False})
+            evaluate(Run.open(job.folder, replace(job.experiment, testing=testing)))
