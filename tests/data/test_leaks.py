@@ -107,7 +107,7 @@ EDITS = {
     "JPEG": saved_again,
     "poor JPEG": lambda image: saved_again(image, 30),
     "WebP": lambda image: saved_again(image, kind="WEBP"),
-    "halved": lambda image: saved_again(image.reduce(2)),
+    "halved": lambda image: saved_again(image.resize((image.width // 2, image.height // 2))),
     "stretched": lambda image: image.resize((144, 288)),
     "mirrored": lambda image: saved_again(ImageOps.mirror(image)),
     "grey": lambda image: image.convert("L").convert("RGB"),

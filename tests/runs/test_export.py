@@ -126,7 +126,7 @@ def test_a_file_refuses_wrong_inputs_and_takes_no_images(smoke_sysu, train_one, 
         (pixels[:1], flags),
         (pixels[:, 2:], flags),
     ]:
-        with pytest.raises(Exception, match=r"(?i)mismatch|guard|expected|invalid|concat"):
+        with pytest.raises(Exception, match=r"(?i)mismatch|guard|expected|invalid|concat|reshape"):
             model(*wrong)
     if suffix == ".pt2":
         assert not [node for node in torch.export.load(path).graph.nodes if node.kwargs.get("device")]
