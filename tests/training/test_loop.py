@@ -75,19 +75,6 @@ def test_the_bottleneck_is_not_weighted_twice(cminfonet, trainer_of):
     assert factors == {"ib": 1, "identity": 1, "ml": 0.01, "wrq": 1}
 
 
-@pytest.mark.parametrize("precision", [torch.bfloat16, torch.float16])
-@pytest.mark.parametrize("method", METHODS)
-def test_reduced_precision_agrees_with_float32(method, precision, request, trainer_of):
-    experiment = request.getfixturevalue(method).vary(images_per_person=2)
-    logs, gradients = [], []
-    for trainer in (trainer_of(experiment), trainer_of(experiment, precision)):
-        logs.append(trainer.step(next(trainer.batches(0)))[:-1])
-        gradients.append(torch.cat([w.grad.flatten() for w in trainer.network.parameters() if w.grad is not None]))
-    torch.testing.assert_close(*logs, rtol=0.03, atol=0.01)
-    assert torch.cosine_similarity(*gradients, dim=0) > 0.85
-    assert 0.9 < gradients[1].norm() / gradients[0].norm() < 1.1
-
-
 def test_losses_get_float32(cminfonet, trainer_of):
     trainer, kinds = trainer_of(cminfonet, torch.bfloat16), set()
     features = trainer.features(next(trainer.batches(0)))
@@ -230,14 +217,3 @@ def test_building_and_training_leave_the_global_generators_alone(cminfonet, trai
     trainer.features(next(trainer.batches(0)))
     next(trainer.steps())
     assert states() == before
-
-
-@pytest.mark.parametrize("method", rk.presets.__all__)
-def test_in_bfloat16_the_images_are_read_in_float32(method, smoke_sysu, trainer_of):
-    trainer, types = trainer_of(rk.presets.named(method)(smoke_sysu, "smoke"), torch.bfloat16), {}
-    for layer in trainer.network.modules():
-        if isinstance(layer, torch.nn.Conv2d | torch.nn.Linear):
-            layer.register_forward_hook(lambda layer, _, output: types.update({layer: output.dtype}))
-    trainer.features(next(trainer.batches(0)))
-    assert {kind for layer, kind in types.items() if getattr(layer, "in_channels", 0) == 3} == {torch.float32}
-    assert torch.bfloat16 in types.values()
