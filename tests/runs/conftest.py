@@ -25,6 +25,12 @@ def cell():
 
 
 @pytest.fixture
+def unscored(monkeypatch):
+    """Runs are not scored after training, which saves a third of the time of a test that reads no scores."""
+    monkeypatch.setattr("reidkit.workbench.jobs.dispatch.score_when_trained", lambda job: None)
+
+
+@pytest.fixture
 def start_script(tmp_path, outputs):
     """Starts Python on a script, with `lpgat` and `cminfonet` defined at smoke scale."""
     processes = []

@@ -22,6 +22,7 @@ from reidkit.workbench.identity.behaviour import differences
 from reidkit.workbench.jobs.fit import TrainingOptions, execute
 from reidkit.workbench.jobs.matching import jobs_of
 
+pytestmark = pytest.mark.usefixtures("unscored")
 SIZE = "import collections, enum, functools, os\ndef size(f):\n    return f.pooled.pow(2).mean()\n"
 HIDDEN = {  # each defines `piece` from K, or from what `hide` leaves in a library, the environment and a file
     "own wrapper": "class Scaled:\n def __init__(s, f, k):\n  functools.update_wrapper(s, f); s.f, s.k = f, k\n"

@@ -8,6 +8,8 @@ from torch import nn
 
 import reidkit as rk
 
+pytestmark = pytest.mark.usefixtures("unscored")
+
 
 class Gain(nn.Module):
     def __init__(self, channels):
@@ -104,6 +106,7 @@ def test_a_parent_that_changed_while_its_child_waited_is_refused(smoke_sysu, tra
         train_one(child)
 
 
+@pytest.mark.slow
 def test_gates_are_kept_or_searched_again_from_the_parent_and_in_workers(cminfonet, regdb, train_one):
     parent, tuned = train_one(cminfonet), rk.presets.cminfonet(regdb, "smoke").vary(splits=[1])
     kept, afresh = (

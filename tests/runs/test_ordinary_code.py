@@ -5,6 +5,8 @@ import torch
 
 import reidkit as rk
 
+pytestmark = pytest.mark.usefixtures("unscored")
+
 IMPORTS = "import collections, dataclasses, pathlib, random\nimport numpy as np\nfrom torch import nn\n"
 MODULES = {  # the constructor's lines, and those of forward(self, f), where x is f.pooled
     "LSTM": ("self.net = nn.LSTM(width, 4)", "return self.net(x)[0].pow(2).mean()"),
@@ -65,6 +67,7 @@ def press_stop(_):
     raise KeyboardInterrupt
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", MODULES)
 def test_it_trains_and_resumes_exactly(case, cell, agw, train_one, outputs, monkeypatch):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
@@ -95,7 +98,7 @@ def test_a_network_may_flatten_its_maps_with_view(agw, train_one):
 
 
 def test_a_loss_that_needs_a_missing_map_is_named(cminfonet, train_one):
-    with pytest.raises(rk.ReidkitError, match="Cannot build 'ib' for this network: It reads the maps I1, O1, last"):
+    with pytest.raises(rk.ReidkitError, match="Cannot build 'ib' for this network: It reads the maps I1, O1 and last"):
         train_one(cminfonet.with_network(Flattening))
 
 

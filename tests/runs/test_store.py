@@ -33,7 +33,7 @@ def test_a_run_opened_by_key_scores_the_same(method, request, smoke_sysu, train_
     assert {"torch", "python", "reidkit"} <= opened.record["versions"].keys() and opened.record["hardware"]
 
 
-def test_listing_comparing_and_removing(lpgat, train_one):
+def test_listing_comparing_and_removing(lpgat, train_one, unscored):
     first, second = train_one(lpgat), train_one(lpgat.vary(tau=0.1, seed=3))
     assert sorted(rk.list_runs().seed) == [0, 3]
     differences = rk.diff_runs(first.key, second.key)
@@ -64,7 +64,7 @@ def zeroed(content):
         ("run.json", lambda _: b"[]"),
     ],
 )
-def test_a_damaged_run_is_named_and_harms_no_other(name, damage, agw, train_one):
+def test_a_damaged_run_is_named_and_harms_no_other(name, damage, agw, train_one, unscored):
     rows = {"hurt": agw.vary(epochs=1), "new": agw.vary(epochs=0)}
     run = train_one(rows["hurt"])
     rk.evaluate(run, "all-single")  # cached features must not hide it

@@ -16,7 +16,7 @@ def scope_of(function: FunctionType, syntax: Syntax) -> dict[str, Any]:
     """Find the values of the names that a function takes from its module, its closure and its own imports."""
     imported: dict[str, Any] = {"__package__": function.__globals__.get("__package__")}
     exec(syntax.imports, imported)
-    scope = {name: value for name, value in function.__globals__.items() if name in syntax.outer_names}
+    scope = {name: function.__globals__[name] for name in syntax.outer_names & function.__globals__.keys()}
     for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
         scope[name] = cell.cell_contents
     return scope | {name: value for name, value in imported.items() if not name.startswith("__")}

@@ -55,7 +55,7 @@ class Job:
         """Return the job with the key that reidkit 0.1 gave it on another Python."""
         digests = {name: counts_as(code.unrevised, python)[:KEY_LENGTH] for name, code in self.code.items()}
         digests |= short_digests({name: code_of(part, python) for name, part in keyed_parts(self.experiment).items()})
-        return replace(self, keyed_code=digests, search=self.search and self.search.as_keyed_on(python))
+        return replace(self, keyed_code=digests, search=self.search.as_keyed_on(python) if self.search else None)
 
     @cached_property
     def settings_key(self) -> str:
@@ -82,12 +82,17 @@ class Job:
     @cached_property
     def key(self) -> str:
         """The name of its run."""
-        parts: list[object] = [self.settings, self.keyed_code, self.search and self.search.key]
+        parts: list[object] = [self.settings, self.keyed_code, self.search_key]
         if self.generation:
             parts.append(self.generation)
         if self.clashes:
             parts.append([self.clashes])
         return digest_of(parts)[:KEY_LENGTH]
+
+    @property
+    def search_key(self) -> str | None:
+        """The key of the search that it waits for, if any."""
+        return self.search.key if self.search else None
 
     @cached_property
     def family(self) -> str:

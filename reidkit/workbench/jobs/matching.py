@@ -47,7 +47,7 @@ class Keys:
 
         def evidence(choice: Job) -> list[bool]:
             """Tell whether the run itself, another of its family, and its search are stored."""
-            return [name in self.names for name in (choice.key, choice.family, choice.search and choice.search.key)]
+            return [name in self.names for name in (choice.key, choice.family, choice.search_key)]
 
         return self.by_behaviour(max(choices, key=evidence))
 
@@ -154,7 +154,7 @@ class Queue:
 
     def ready(self) -> list[Job]:
         """List the jobs that wait for no search."""
-        return [job for job in self.left.values() if not (job.search and job.search.key in self.left)]
+        return [job for job in self.left.values() if job.search_key not in self.left]
 
     def finish(self, job: Job, error: BaseException | None = None) -> None:
         """Take a job out of the queue, with the error that ended it, if any."""
@@ -162,5 +162,5 @@ class Queue:
         if error is not None:
             self.failures[job.key] = error
             for other in list(self.left.values()):
-                if other.search and other.search.key == job.key:
+                if other.search_key == job.key:
                     self.finish(other, ReidkitError("Its search failed."))

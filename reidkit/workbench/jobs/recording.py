@@ -2,6 +2,7 @@
 
 import inspect
 import platform
+from dataclasses import replace
 from datetime import UTC, datetime
 from importlib.metadata import version
 
@@ -29,7 +30,7 @@ def record_of(job: Job) -> Record:
     dataset = experiment.data
     usual = experiment.preset[GENERAL]["options"] if experiment.preset else {}
     testing = {name: usual[name] for name in Testing.model_fields if name in usual}
-    as_tested = experiment.vary(**testing)
+    as_tested = replace(experiment, testing=experiment.testing.changed(testing))
     libraries = {name: version(name) for name in ("torch", "torchvision", "numpy", "pillow")}
     return {
         "key": job.key,
@@ -56,7 +57,7 @@ def record_of(job: Job) -> Record:
         "experiment": job.repeats,
         "network_module": home_of(experiment.network),
         "module_homes": {name: home_of(insertion.module) for name, insertion in experiment.modules.items()},
-        "search": job.search and job.search.key,
+        "search": job.search_key,
         "ancestors": origins(experiment).lineage,
         "steps": job.steps,
         "versions": {"reidkit": __version__, "python": platform.python_version()} | libraries,

@@ -113,7 +113,7 @@ def load_network(run: "Run", device: torch.device | str | None = None) -> nn.Mod
     advice = PASS_OPTIONS_AGAIN if run.own_classes else ""
     try:
         network = with_weights(*parts, run.record, weights)
-        differs = witness and differences(witness, embedding_witness(network, run.image_size))
+        differs = differences(witness, embedding_witness(network, run.image_size)) if witness else []
     except Exception as error:
         if not advice:
             raise

@@ -52,6 +52,11 @@ def open_run(key: str, network: Callable[..., Any] | None = None, **modules: Cal
 
     Returns:
         The run. Its stored scores and its history need no classes and no weights.
+
+    Example:
+        data = rk.load_data("sysu", scale="smoke")
+        key = rk.train({"AGW": rk.presets.agw(data, "smoke")})["AGW"][0].key
+        print(rk.open_run(key).history)
     """
     folder = find(key)
     if folder.state != "done" and not folder.first_record.exists():
@@ -103,6 +108,10 @@ def stored_rows(*labels: Any, **facts: Any) -> dict[Any, list[Run]]:
 
     Returns:
         A list of runs for each label, which `rk.evaluate` and the plots accept.
+
+    Example:
+        rk.train({"AGW": rk.presets.agw(rk.load_data("sysu", scale="smoke"), "smoke")})
+        print(rk.evaluate(rk.runs.stored_rows("AGW", scale="smoke")))
     """
     for name in facts:
         if name not in FACTS:
