@@ -1,4 +1,7 @@
-"""Initial backbone weights: a local file, or ImageNet's. The ResNets' are torchvision's original (V1) ones."""
+"""Initial backbone weights: a local file, or ImageNet's.
+
+The ResNets' are torchvision's original (V1) ones.
+"""
 
 import hashlib
 from pathlib import Path
@@ -31,7 +34,10 @@ def weights_file(weights: str) -> Path:
 
 
 def weights_digest(weights: str, backbone: str) -> str:
-    """Returns what stands for `weights` ("imagenet", "random" or a path) in a run key. Nothing is downloaded."""
+    """Returns what stands for `weights` ("imagenet", "random" or a path) in a run key.
+
+    Nothing is downloaded.
+    """
     if weights == "random":
         return weights
     if weights != "imagenet":
@@ -46,10 +52,12 @@ def imagenet_file(backbone: str) -> Path:
     import huggingface_hub as hub
 
     repository, sha256 = IMAGENET[backbone]
-    found = hub.try_to_load_from_cache(repository, FILE)  # spares compute nodes without a network the wait
+    # Spares compute nodes without a network the wait.
+    found = hub.try_to_load_from_cache(repository, FILE)
     try:
         if not isinstance(found, str):
-            # This asks once, for ten seconds. The download alone would wait six minutes for a host that is silent.
+            # This asks once, for ten seconds. The download alone would wait six minutes for a host
+            # that is silent.
             hub.get_hf_file_metadata(hub.hf_hub_url(repository, FILE))
             found = hub.hf_hub_download(repository, FILE)
     except Exception as error:  # each of the hub's ways to download has errors of its own

@@ -37,7 +37,9 @@ def unit_features(run: Run, network: nn.Module, paths: list[Path], infrared: boo
 
 
 def rank(queries: np.ndarray, gallery: Iterable[np.ndarray], top: int, pairs: Pairs, within: bool = False) -> Nearest:
-    """Finds the `top` nearest rows of the gallery's chunks (n, D) to unit `queries` (Q, D). Ties keep their order.
+    """Finds the `top` nearest rows of the gallery's chunks (n, D) to unit `queries` (Q, D).
+
+    Ties keep their order.
 
     `within` says that the queries are the gallery, and keeps each from finding itself.
     """

@@ -1,4 +1,7 @@
-"""The folder that a search writes to. A search replaces only what an earlier one wrote and nobody has edited."""
+"""The folder that a search writes to.
+
+A search replaces only what an earlier one wrote and nobody has edited.
+"""
 
 import hashlib
 import json
@@ -43,7 +46,10 @@ def check_free(out: Path) -> None:
 
 
 def write(out: Path, contents: dict[str, bytes], about: dict) -> None:
-    """Replaces the earlier search's files. The record goes first, so that a search cut short can be run again."""
+    """Replaces the earlier search's files.
+
+    The record goes first, so that a search cut short can be run again.
+    """
     check_free(out)
     ignore_in_git(out, "sheet-*.png")
     for stale in written_in(out) - {out / RECORD}:

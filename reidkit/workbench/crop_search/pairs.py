@@ -35,7 +35,10 @@ NO_PAIRS = Pairs(*np.empty((3, 0), int))
 
 
 def read_pairs(file: Path, queries: Crops, gallery: Crops) -> Pairs:
-    """Reads the pairs. Two images count once, whatever their files are called, since a repeat is no new evidence."""
+    """Reads the pairs.
+
+    Two images count once, whatever their files are called, since a repeat is no new evidence.
+    """
     query_index = PathIndex(queries.folder, queries.names)
     gallery_index = PathIndex(gallery.folder, gallery.names)
     signature_of = cache(lambda path: signature(read_image(path)))
@@ -69,7 +72,10 @@ def read_pairs(file: Path, queries: Crops, gallery: Crops) -> Pairs:
 
 
 def _position(text: str, index: PathIndex, role: str, beside: Path) -> int:
-    """Returns the position of the one crop that a cell names. Its path may start at the folder `beside`."""
+    """Returns the position of the one crop that a cell names.
+
+    Its path may start at the folder `beside`.
+    """
     path = beside / text.replace("\\", "/").replace("\0", "")
     without_links = f"{os.path.realpath(path.parent)}/{path.name}"
     # matches.csv puts an apostrophe before some names.

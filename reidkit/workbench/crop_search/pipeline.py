@@ -1,4 +1,7 @@
-"""A search from start to finish. Everything that can be checked is checked before the first image is embedded."""
+"""A search from start to finish.
+
+Everything that can be checked is checked before the first image is embedded.
+"""
 
 from dataclasses import asdict
 from pathlib import Path
@@ -44,16 +47,20 @@ def search(
     Args:
         run: A finished run, or its key.
         query: The folder of the crops to look for. It is searched at every depth.
-        gallery: The folder of the crops to look among. If it is `query`, no image is matched with itself.
+        gallery: The folder of the crops to look among. If it is `query`, no image is matched with
+            itself.
         query_modality: "visible" or "infrared", for the whole query folder.
         gallery_modality: The same for the gallery.
         out: The folder for matches.csv, the contact sheets and search.json.
         top: How many matches to keep for each query.
-        pairs: A CSV file with the columns query, match and same. It sets a threshold for answering "no match".
-        false_match_rate: The share of comparisons between different people that may pass that threshold.
+        pairs: A CSV file with the columns query, match and same. It sets a threshold for answering
+            "no match".
+        false_match_rate: The share of comparisons between different people that may pass that
+            threshold.
 
     Returns:
-        A result to print, with `.matches` (a DataFrame), `.csv`, `.sheets`, `.threshold`, `.unmatched` and `.ignored`.
+        A result to print, with `.matches` (a DataFrame), `.csv`, `.sheets`, `.threshold`,
+        `.unmatched` and `.ignored`.
 
     Example:
         data = rk.load_data("sysu", scale="smoke")

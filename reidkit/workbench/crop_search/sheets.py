@@ -20,7 +20,10 @@ LETTERS = 13  # in a caption's line
 
 
 def sheet_pages(queries: Crops, gallery: Crops, nearest: Nearest, cut: float | None, source: str) -> dict[str, bytes]:
-    """Draws PNG files, by name. Matches at or under the threshold `cut` are faded. `source` names the run."""
+    """Draws PNG files, by name.
+
+    Matches at or under the threshold `cut` are faded. `source` names the run.
+    """
     pages = {}
     shown = min(len(queries), ROWS * PAGES)
     for name, first in zip(SHEETS, range(0, shown, ROWS), strict=False):

@@ -12,8 +12,8 @@ from reidkit.errors import ReidkitError
 def place(strangers: int, rate: float) -> int:
     """Returns k = ⌊rate · (n + 1)⌋: the k-th most similar of n non-matching pairs sets the threshold.
 
-    One more non-matching pair, drawn like the others, is as likely to fall in any of the n + 1 gaps between them.
-    So it lies above the k-th with probability k / (n + 1), which is at most `rate`.
+    One more non-matching pair, drawn like the others, is as likely to fall in any of the n + 1 gaps
+    between them. So it lies above the k-th with probability k / (n + 1), which is at most `rate`.
     """
     exact = Fraction(str(rate))  # as floats, 0.29 · 100 is under 29
     k = math.floor(exact * (strangers + 1))

@@ -1,4 +1,7 @@
-"""Finding a benchmark under a folder and making sure that it is whole. A partial copy never becomes a Dataset."""
+"""Finding a benchmark under a folder and making sure that it is whole.
+
+A partial copy never becomes a Dataset.
+"""
 
 import json
 from pathlib import Path
@@ -26,7 +29,10 @@ UNCONVERTED_DUKE = {"training images": 16522, "queries": 2228}
 
 
 def examine_folder(asked: str, folder: Path, afresh: bool = False) -> Findings:
-    """Finds and checks a benchmark. A folder with a manifest is generated, whatever name was asked for."""
+    """Finds and checks a benchmark.
+
+    A folder with a manifest is generated, whatever name was asked for.
+    """
     name = GENERATED.get(asked, asked)
     facts = SETS[name]
     findings = Findings(facts.title, folder, expected=facts.counts, authority="published")
@@ -99,7 +105,10 @@ def _manifest_counts(name: str, file: Path) -> dict[str, int]:
 
 
 def _check_splits(name: str, splits: Splits, findings: Findings) -> None:
-    """Checks that every split keeps its identities apart and has the expected counts. The first's counts are shown."""
+    """Checks that every split keeps its identities apart and has the expected counts.
+
+    The first's counts are shown.
+    """
     problems = findings.problems
     for split, (train, test) in splits.items():
         shared = np.intersect1d(train.person, test.person).tolist()

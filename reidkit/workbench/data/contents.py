@@ -1,4 +1,7 @@
-"""What image files hold, as bytes and as pixels. A file is read again only when its size or times have changed."""
+"""What image files hold, as bytes and as pixels.
+
+A file is read again only when its size or times have changed.
+"""
 
 import inspect
 import json
@@ -19,7 +22,8 @@ from reidkit.workbench.data import copies, decoding, thermal
 from reidkit.workbench.data.images import Images
 from reidkit.workbench.files import atomic, digest_of, file_digest
 
-CLOCK_TICK_NS = 2 * 10**9  # the coarsest file times in use; a file this fresh could change again and keep its stamp
+# The coarsest file times in use; a file this fresh could change again and keep its stamp.
+CLOCK_TICK_NS = 2 * 10**9
 MOVE_THE_CACHE = "If the disk is full or has a quota, set REIDKIT_CACHE to a folder on another disk."
 
 
@@ -33,7 +37,10 @@ class FileFacts(NamedTuple):
 
 
 def digest(images: Images) -> str:
-    """Returns a SHA-256 of the images' contents, identities and modalities. Without a root, names are the contents."""
+    """Returns a SHA-256 of the images' contents, identities and modalities.
+
+    Without a root, names are the contents.
+    """
     contents = images.paths.tolist()
     if images.root:
         contents = [facts.content for facts in known_files(images.root, contents)]
@@ -41,7 +48,10 @@ def digest(images: Images) -> str:
 
 
 def picture_digests(images: Images) -> list[str]:
-    """Returns each image's signature, by which its copies are recognised. Without a root there are none."""
+    """Returns each image's signature, by which its copies are recognised.
+
+    Without a root there are none.
+    """
     if images.root is None:
         return []
     return [facts.signature for facts in known_files(images.root, images.paths.tolist())]
@@ -66,7 +76,10 @@ def examine_files(root: Path, paths: list[str], afresh: bool = False) -> tuple[d
     faults = {}
 
     def is_current(path: str) -> bool:
-        """Says whether the file is as it was. Building a Path for each file would take longer than the check."""
+        """Says whether the file is as it was.
+
+        Building a Path for each file would take longer than the check.
+        """
         try:
             return known[path].stamp == stamp(os.stat(os.path.join(root, path)))  # noqa: PTH116, PTH118
         except (KeyError, OSError):
@@ -90,7 +103,8 @@ def examine_files(root: Path, paths: list[str], afresh: bool = False) -> tuple[d
     if changed:
         in_threads(examine, changed, "Checking images")
         text = json.dumps(known)
-        with atomic(index, MOVE_THE_CACHE) as scratch:  # of two processes the last wins, which costs only rereading
+        # Of two processes the last wins, which costs only rereading.
+        with atomic(index, MOVE_THE_CACHE) as scratch:
             scratch.write_bytes(f"{digest_of(text)}\n{text}".encode())
     return known, faults
 
@@ -107,7 +121,10 @@ def decoder_version() -> str:
 
 
 def in_threads(work: Callable, items: Sequence, title: str) -> None:
-    """Does `work` on each item, with a progress bar if it takes long. Decoding and hashing release Python's lock."""
+    """Does `work` on each item, with a progress bar if it takes long.
+
+    Decoding and hashing release Python's lock.
+    """
     thread_map(work, items, max_workers=8, tqdm_class=tqdm, desc=title, leave=False, delay=5, mininterval=1)
 
 

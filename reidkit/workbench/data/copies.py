@@ -1,7 +1,8 @@
 """Recognising an image again after it has been renamed, compressed, resized or mirrored.
 
-An image's signature is one word of text. It starts with a digest of the exact pixels, and ends with a small grey
-thumbnail, one character for each cell. A near copy has almost the same value in every cell.
+An image's signature is one word of text. It starts with a digest of the exact pixels, and ends with
+a small grey thumbnail, one character for each cell. A near copy has almost the same value in every
+cell.
 """
 
 import hashlib
@@ -13,14 +14,19 @@ from PIL import Image
 DIGEST_LENGTH = 16
 ROWS = 12
 COLUMNS = 6
-MIN_DETAIL = 2.0  # grey levels. Blank frames, gradients and stripes have less, and many of them look alike.
+# Grey levels. Blank frames, gradients and stripes have less, and many of them look alike.
+MIN_DETAIL = 2.0
 STEP = 0.1  # standard deviations of the thumbnail, from one character to the next
-# In steps. On WARD, a copy at JPEG quality 25 is within 0.7 of its original, and two identities are at least 6 apart.
+# In steps. On WARD, a copy at JPEG quality 25 is within 0.7 of its original, and two identities are
+# at least 6 apart.
 NEAR = 2.5
 
 
 def signature(image: Image.Image) -> str:
-    """Returns the signature of an RGB image. A plain image gets no thumbnail, so only its exact copies are found."""
+    """Returns the signature of an RGB image.
+
+    A plain image gets no thumbnail, so only its exact copies are found.
+    """
     digest = hashlib.sha256(f"{image.size}".encode() + image.tobytes()).hexdigest()[:DIGEST_LENGTH]
     grey = np.asarray(image.convert("F").resize((COLUMNS, ROWS), Image.Resampling.BILINEAR))
     detail = grey - grey.mean(axis=0) - grey.mean(axis=1, keepdims=True)
@@ -37,8 +43,8 @@ def find_copies(signatures: list[str], originals: Iterable[str], person: np.ndar
     Args:
         signatures: Those of the N images to look for.
         originals: The signatures to look among.
-        person: The identities (N,) of the images. An image that also resembles another identity's is too ordinary
-            for a resemblance to prove anything, so only its exact copies count.
+        person: The identities (N,) of the images. An image that also resembles another identity's
+            is too ordinary for a resemblance to prove anything, so only its exact copies count.
 
     Returns:
         The original's signature, under the position of each copy.

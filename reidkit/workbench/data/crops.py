@@ -27,7 +27,8 @@ class Crops:
     folder: Path  # absolute
     paths: list[Path] = field(default_factory=list)  # in the order of Python's `sorted`
     area: int = 0  # pixels in all of them
-    ignored: list[str] = field(default_factory=list)  # what else the folder holds, each with the reason
+    # What else the folder holds, each with the reason.
+    ignored: list[str] = field(default_factory=list)
     faults: list[str] = field(default_factory=list)
 
     def __len__(self) -> int:
@@ -48,7 +49,8 @@ def list_crops(
 ) -> Crops:
     """Lists every image at any depth, judged by its header.
 
-    `apart` says why certain folders inside are left out, and `ours` gives the files in a folder that reidkit wrote.
+    `apart` says why certain folders inside are left out, and `ours` gives the files in a folder
+    that reidkit wrote.
     """
     if not folder.is_dir():
         found = "is a file" if folder.exists() else "does not exist"
@@ -67,7 +69,10 @@ def list_crops(
 
 
 def check_readable(folders: list[Crops]) -> None:
-    """Decodes everything, which costs little beside embedding it. A fault in a header is reported without waiting."""
+    """Decodes everything, which costs little beside embedding it.
+
+    A fault in a header is reported without waiting.
+    """
     faults = [fault for crops in folders for fault in crops.faults]
     if not faults or sum(crops.area for crops in folders) <= QUICK_PIXELS:
         paths = [path for crops in folders for path in crops.paths]

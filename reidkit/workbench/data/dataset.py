@@ -46,7 +46,10 @@ class Dataset:
 
     @property
     def protocols(self) -> tuple[str, ...]:
-        """The protocols scored by default. If one modality of an own set queries the other, the reverse is added."""
+        """The protocols scored by default.
+
+        If one modality of an own set queries the other, the reverse is added.
+        """
         test = self.test
         if self.name == CUSTOM and len(test) and not self.is_held_out:
             if (test.is_query == test.infrared).all():

@@ -37,7 +37,8 @@ def read_image(path: str | Path) -> Image.Image:
     """Reads an image as a person sees it: upright, in 8-bit RGB, and with anything transparent shown on white.
 
     Args:
-        path: A JPEG, PNG, BMP, TIFF, WebP, GIF or PPM file. Grey values of more than 8 bits are stretched.
+        path: A JPEG, PNG, BMP, TIFF, WebP, GIF or PPM file. Grey values of more than 8 bits are
+            stretched.
 
     Returns:
         A Pillow image at the file's own size.
@@ -46,7 +47,10 @@ def read_image(path: str | Path) -> Image.Image:
 
 
 def prepare(path: str | Path, size: tuple[int, int], red_only: bool = False) -> np.ndarray:
-    """Reads an image file as uint8 (H, W, 3) for `size` = (H, W). `red_only` repeats red, to simulate infrared."""
+    """Reads an image file as uint8 (H, W, 3) for `size` = (H, W).
+
+    `red_only` repeats red, to simulate infrared.
+    """
     return resized(read_image(path), size, red_only)
 
 
@@ -58,7 +62,8 @@ def resized(image: Image.Image, size: tuple[int, int], red_only: bool) -> np.nda
 
 def decode(path: str | Path) -> Decoded:
     """Decodes a file, working round the kinds of TIFF and PNG that Pillow reads wrongly."""
-    # Given a path, Pillow maps an uncompressed TIFF into memory, and scrambles one that has a quarter-turn tag.
+    # Given a path, Pillow maps an uncompressed TIFF into memory, and scrambles one that has a
+    # quarter-turn tag.
     with strictly(path), Path(path).open("rb") as file, Image.open(file, formats=FORMATS) as stored:
         if stored.width * stored.height > MAX_PIXELS:
             raise Image.DecompressionBombError
@@ -67,7 +72,8 @@ def decode(path: str | Path) -> Decoded:
         in_planes = tags.get(TiffImagePlugin.PLANAR_CONFIGURATION) == 2
         white_is_zero = tags.get(TiffImagePlugin.PHOTOMETRIC_INTERPRETATION) == 0
         compressed = getattr(stored, "use_load_libtiff", False)
-        if in_planes and not compressed:  # Pillow then takes each plane to hold plain values of its usual depth
+        # Pillow then takes each plane to hold plain values of its usual depth.
+        if in_planes and not compressed:
             usual_bits = 32 if stored.mode in "IF" and tags.prefix == b"II" else 8
             if white_is_zero or tags[TiffImagePlugin.BITSPERSAMPLE][0] != usual_bits:
                 raise ValueError(_PLANES)
@@ -79,9 +85,11 @@ def decode(path: str | Path) -> Decoded:
                 return Decoded(grey, True)
         swapped = compressed and bool(re.fullmatch(r"[FI];\d+B[FS]", raw_mode))
         if swapped:
-            _unpack_as(stored, raw_mode.replace("B", "N"))  # libtiff has put the bytes in order already
+            # Libtiff has put the bytes in order already.
+            _unpack_as(stored, raw_mode.replace("B", "N"))
         image, restored = as_rgb(stored)
-        if white_is_zero and stored.mode.startswith(("I", "F")):  # Pillow inverts only 8 bits or fewer
+        # Pillow inverts only 8 bits or fewer.
+        if white_is_zero and stored.mode.startswith(("I", "F")):
             return Decoded(ImageOps.invert(image), True)
         return Decoded(image, restored or swapped)
 
@@ -125,7 +133,8 @@ def strictly(name: object) -> Iterator[None]:
 def _deep_grey(path: str | Path, stored: Image.Image, raw_mode: str) -> Image.Image | None:
     """Returns a 16-bit grey image that was saved in several channels, stretched, or None if it is in colour.
 
-    Pillow keeps only the upper byte of such values. Unpacking the file in the other byte order gives the lower one.
+    Pillow keeps only the upper byte of such values. Unpacking the file in the other byte order
+    gives the lower one.
     """
     upper = np.asarray(ImageOps.exif_transpose(stored).convert("RGBA"))
     if (upper[..., :3] != upper[..., :1]).any():

@@ -12,7 +12,8 @@ from reidkit.errors import unknown
 
 STANDARD = "standard"
 DIRECTIONS = ("visible-to-infrared", "infrared-to-visible")
-CUSTOM = "custom"  # the name of every own set, and of the rules by which those and held-out people are scored
+# The name of every own set, and of the rules by which those and held-out people are scored.
+CUSTOM = "custom"
 
 
 @dataclass(frozen=True)
@@ -23,17 +24,23 @@ class Benchmark:
     source: str
     terms: str
     layout: str  # in words, for messages
-    marks: tuple[str, ...]  # the root has an entry matching each pattern; loose, so that a damaged copy is still found
-    folder_name: str  # a pattern for what people call the root, which tells apart sets of one layout
+    # The root has an entry matching each pattern; loose, so that a damaged copy is still found.
+    marks: tuple[str, ...]
+    # A pattern for what people call the root, which tells apart sets of one layout.
+    folder_name: str
     reader: str  # the key of its layout in `readers.READERS`
-    ending: str  # a pattern for the end of a path, in lower case and without its extension; its groups are the labels
+    # A pattern for the end of a path, in lower case and without its extension; its groups are the
+    # labels.
+    ending: str
     example: str  # of such a path
-    sizes: dict[str, tuple[int, int, int]]  # by protocol: the queries, their identities, and the gallery's candidates
+    # By protocol: the queries, their identities, and the gallery's candidates.
+    sizes: dict[str, tuple[int, int, int]]
     counts: dict[str, int]  # as published, under the names that `findings.count` gives them
     cameras: int = 0  # numbered from 1; 0 where the set has none
     infrared_cameras: tuple[int, ...] = ()
     query_camera: int | None = None
-    everyone: tuple[int, ...] = ()  # people in training and testing together, where no folder tells the two apart
+    # People in training and testing together, where no folder tells the two apart.
+    everyone: tuple[int, ...] = ()
     not_people: tuple[int, ...] = ()  # the identity numbers of junk and strangers
     has_no_leaks: bool = False  # known only of a set whose images have been examined
 
@@ -55,7 +62,8 @@ _TABLES = tomllib.loads(Path(__file__).with_name("sets.toml").read_text(encoding
 SETS = TypeAdapter(dict[str, Benchmark]).validate_python(_TABLES)
 PROTOCOLS = {name: facts.protocols for name, facts in SETS.items()}
 WARD_SETS = ("ward", "ward-ir")  # one set of photographs, read in two ways
-# The name of each generated set, which is also its label and its population, and the set that it stands in for.
+# The name of each generated set, which is also its label and its population, and the set that it
+# stands in for.
 GENERATED = {f"generated-{name}": name for name in SETS if name not in WARD_SETS}
 NAMES = (*SETS, *GENERATED)
 

@@ -11,7 +11,10 @@ from reidkit.workbench.data.images import Images
 
 @dataclass(repr=False)
 class Findings:
-    """The report that `rk.data.check` returns. Printing it shows the counts, the notes and the problems."""
+    """The report that `rk.data.check` returns.
+
+    Printing it shows the counts, the notes and the problems.
+    """
 
     title: str
     location: Path
@@ -43,7 +46,10 @@ class Findings:
 
 
 def count(train: Images, test: Images, not_people: tuple[int, ...] = ()) -> dict[str, int]:
-    """Returns every count by which a set is described. `not_people` are the numbers given to junk and strangers."""
+    """Returns every count by which a set is described.
+
+    `not_people` are the numbers given to junk and strangers.
+    """
 
     def people(images: Images) -> int:
         """Counts the identities."""

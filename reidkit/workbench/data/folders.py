@@ -23,13 +23,17 @@ class Visit(NamedTuple):
 
 
 def walk(start: Path) -> Iterator[Visit]:
-    """Visits each folder from `start` downwards once, nearest first. It follows links, and skips hidden folders."""
+    """Visits each folder from `start` downwards once, nearest first.
+
+    It follows links, and skips hidden folders.
+    """
     seen = {start.resolve()}
     waiting = [(start, 0)]
     for folder, depth in waiting:  # which grows
         folders, files = _listing(folder)
         visit = Visit(folder, depth, files, [], {})
-        for child in sorted(map(folder.joinpath, folders), key=os.path.islink):  # real names win over links
+        # Real names win over links.
+        for child in sorted(map(folder.joinpath, folders), key=os.path.islink):
             if child.name.startswith("."):
                 visit.left_out[child] = "a hidden folder"
             elif child.resolve() in seen:
@@ -104,13 +108,19 @@ def images_in(root: Path, folder: Path, depth: int = 0) -> list[str]:
 
 
 def by_plain_path(paths: Iterable[str]) -> dict[str, str]:
-    """Returns each image once, under its `plain_path`. Of several formats, a lossless one wins over a JPEG copy."""
+    """Returns each image once, under its `plain_path`.
+
+    Of several formats, a lossless one wins over a JPEG copy.
+    """
     jpeg_first = sorted(paths, key=lambda path: (not path.lower().endswith((".jpg", ".jpeg")), path))
     return {plain_path(path): path for path in jpeg_first}
 
 
 def listed_paths(file: Path) -> list[str]:
-    """Reads the paths of a list of `path label` lines. The labels restart in every list, so they are ignored."""
+    """Reads the paths of a list of `path label` lines.
+
+    The labels restart in every list, so they are ignored.
+    """
     lines = read_text(file).replace("\\", "/").splitlines()
     return [line.split()[0].removeprefix("./") for line in lines if line.strip()]
 

@@ -13,17 +13,25 @@ Item = TypeVar("Item")
 
 @dataclass(frozen=True, eq=False)
 class Images:
-    """N images and their labels. Every array has shape (N,), and `images[rows]` selects some of them."""
+    """N images and their labels.
+
+    Every array has shape (N,), and `images[rows]` selects some of them.
+    """
 
     paths: np.ndarray  # text, relative to `root`, with forward slashes
-    person: np.ndarray  # int64: the data set's own identity number, never a label that restarts in each split
+    # int64: the data set's own identity number, never a label that restarts in each split
+    person: np.ndarray
     camera: np.ndarray  # int64
     infrared: np.ndarray  # bool
-    is_query: np.ndarray  # bool: true where the set fixes its queries; all false where the protocol picks them
+    # True where the set fixes its queries; all false where the protocol picks them.
+    is_query: np.ndarray
     root: Path | None = None  # None when only the names are known
-    simulated: bool = False  # the infrared rows are colour photographs, of which only the red channel is read
-    pool: np.ndarray | None = None  # sorted paths, these among them, that several splits share and decode once
-    person_names: dict[int, str] = field(default_factory=dict)  # in an own set: the user's text for each number
+    # The infrared rows are colour photographs, of which only the red channel is read.
+    simulated: bool = False
+    # Sorted paths, these among them, that several splits share and decode once.
+    pool: np.ndarray | None = None
+    # In an own set: the user's text for each number.
+    person_names: dict[int, str] = field(default_factory=dict)
     camera_names: dict[int, str] = field(default_factory=dict)
 
     def __len__(self) -> int:
@@ -63,7 +71,10 @@ def all_paths(splits: Splits) -> list[str]:
 
 
 def grouped(items: Iterable[Item], key: Callable[[Item], Any]) -> dict[Any, list[Item]]:
-    """Returns the items under each value of `key(item)`, in their own order. An absent key gives an empty list."""
+    """Returns the items under each value of `key(item)`, in their own order.
+
+    An absent key gives an empty list.
+    """
     groups = defaultdict(list)
     for item in items:
         groups[key(item)].append(item)

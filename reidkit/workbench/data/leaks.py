@@ -11,7 +11,8 @@ from reidkit.workbench.data.facts import SETS
 from reidkit.workbench.data.findings import Findings, some
 from reidkit.workbench.data.images import Images, grouped
 
-PUBLISHED_SHARE = 0.01  # of a benchmark's queries or test images: so few copies may have been published with it
+# Of a benchmark's queries or test images: so few copies may have been published with it.
+PUBLISHED_SHARE = 0.01
 BLANK_PEOPLE = 10
 Known = Mapping[str, FileFacts]
 
@@ -20,7 +21,8 @@ class Leak(NamedTuple):
     """The images of a split that leak in one way."""
 
     roles: str
-    pairs: list[tuple[str, str]]  # the path of each test image whose score is inflated, and of its copy
+    # The path of each test image whose score is inflated, and of its copy.
+    pairs: list[tuple[str, str]]
     among: int  # how many images could have leaked in this way
 
 
@@ -35,8 +37,9 @@ def copies_between(images: Images, originals: Images, known: Known) -> list[tupl
 def find_leaks(train: Images, test: Images, known: Known) -> Iterator[Leak]:
     """Finds test images that were trained on, and queries that are their own true match.
 
-    A query's copy counts only as a true match: under another identity it lowers the score, and from the query's own
-    camera it is removed from the ranking. It must be exact, since neighbouring frames of a video are near copies.
+    A query's copy counts only as a true match: under another identity it lowers the score, and from
+    the query's own camera it is removed from the ranking. It must be exact, since neighbouring
+    frames of a video are near copies.
     """
     yield Leak("in both training and testing", copies_between(test, train, known), len(test))
 

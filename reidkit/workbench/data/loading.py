@@ -28,15 +28,20 @@ def load_data(
 ) -> Dataset:
     """Opens a benchmark by its name, or a set of your own from a CSV file or a folder of identities.
 
-    A benchmark with a `path`, or with a location under [data] in reidkit.toml, is the real set. Without one, WARD is
-    downloaded, and generated people stand in for the other sets, except at `paper` scale.
+    A benchmark with a `path`, or with a location under [data] in reidkit.toml, is the real set.
+    Without one, WARD is downloaded, and generated people stand in for the other sets, except at
+    `paper` scale.
 
     Args:
-        name: A name such as "sysu", "ward-ir" or "generated-sysu", or the path of your CSV file or folder.
-        path: The benchmark's folder, or a folder above it. For a CSV file, the folder where its paths start.
-        scale: The size of a generated set. At "smoke" scale, reidkit.toml's locations are ignored, except WARD's.
-        visible: In a folder of identities, the names of the folders that hold visible images. Each is a camera.
-            Folders called visible, rgb, infrared, ir, thermal and the like need not be named.
+        name: A name such as "sysu", "ward-ir" or "generated-sysu", or the path of your CSV file or
+            folder.
+        path: The benchmark's folder, or a folder above it. For a CSV file, the folder where its
+            paths start.
+        scale: The size of a generated set. At "smoke" scale, reidkit.toml's locations are ignored,
+            except WARD's.
+        visible: In a folder of identities, the names of the folders that hold visible images. Each
+            is a camera. Folders called visible, rgb, infrared, ir, thermal and the like need not be
+            named.
         infrared: The same for infrared images.
 
     Returns:
@@ -65,12 +70,14 @@ def check(name: str | Path, path: str | Path | None = None, *, visible: Names = 
 
     Args:
         name: A benchmark's name, or the path of your own CSV file or folder.
-        path: The benchmark's folder, if reidkit.toml does not give it. For a CSV file, where its paths start.
+        path: The benchmark's folder, if reidkit.toml does not give it. For a CSV file, where its
+            paths start.
         visible: In a folder of identities, the names of the folders that hold visible images.
         infrared: The same for infrared images.
 
     Returns:
-        A report to print. Its `.problems` would stop the set from loading, and its `.notes` would be warnings.
+        A report to print. Its `.problems` would stop the set from loading, and its `.notes` would
+        be warnings.
 
     Example:
         data = rk.load_data("sysu", scale="smoke")
@@ -85,7 +92,10 @@ def check(name: str | Path, path: str | Path | None = None, *, visible: Names = 
 
 
 def location(name: str) -> Path | None:
-    """Returns where reidkit.toml says that a set is, or None. `ward` and `ward-ir` share a location."""
+    """Returns where reidkit.toml says that a set is, or None.
+
+    `ward` and `ward-ir` share a location.
+    """
     table = read_config().get("data", {})
     if not isinstance(table, dict) or not all(isinstance(text, str) and text for text in table.values()):
         raise ReidkitError(f"[data] in {config_file()} takes lines such as sysu = 'path/to/it', but holds {table!r}.")

@@ -20,8 +20,9 @@ def as_pixels(images: object, size: tuple[int, int], red_only: bool = False) -> 
     """Decodes and resizes any images exactly as those of a data set are.
 
     Args:
-        images: A path, a Pillow image, a uint8 array in RGB order, or a list of them, of any sizes. A folder stands
-            for its images at any depth, in the order of Python's `sorted` on their `Path`s.
+        images: A path, a Pillow image, a uint8 array in RGB order, or a list of them, of any sizes.
+            A folder stands for its images at any depth, in the order of Python's `sorted` on their
+            `Path`s.
         size: The height and width (H, W) of the result.
         red_only: Whether to repeat the red channel three times, which simulates infrared.
 
@@ -43,7 +44,8 @@ def each_image(images: object) -> Iterator[Image.Image]:
     if isinstance(images, str | os.PathLike):
         yield from map(read_image, _files(images))
     elif isinstance(images, PngImageFile | TiffImageFile) and images.tile and images.filename and not images.tell():
-        yield read_image(os.fsdecode(images.filename))  # Pillow has not decoded it yet, and reads some of these wrongly
+        # Pillow has not decoded it yet, and reads some of these wrongly.
+        yield read_image(os.fsdecode(images.filename))
     elif isinstance(images, Image.Image):
         with strictly(getattr(images, "filename", "") or "A Pillow image"):
             rgb = as_rgb(images).image

@@ -14,7 +14,9 @@ _QUERY_FOLDERS = {"query", "probe", "occluded_body_images", "partial_body_images
 
 
 def parse_paths(name: str, paths: Iterable) -> Images:
-    """Reads the labels that a benchmark's paths hold. Only a path's end is read, so no prefix can mislead.
+    """Reads the labels that a benchmark's paths hold.
+
+    Only a path's end is read, so no prefix can mislead.
 
     Args:
         name: The benchmark, such as "sysu".
@@ -57,7 +59,10 @@ def path_ending(name: str, path: str) -> re.Match[str]:
 
 
 def _labels(facts: Benchmark, fields: dict[str, str]) -> tuple[int, int, bool, bool]:
-    """Returns the identity, camera, infrared and is_query. A set without cameras gets one for each modality or role."""
+    """Returns the identity, camera, infrared and is_query.
+
+    A set without cameras gets one for each modality or role.
+    """
     is_query = fields.get("folder") in _QUERY_FOLDERS
     infrared = fields.get("modality") in ("thermal", "nir")
     camera = int(fields.get("camera", 2 if infrared or is_query else 1))

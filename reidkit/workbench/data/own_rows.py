@@ -25,7 +25,8 @@ FIRST_NAMED = 10**12  # the numbers made from names start here, above any that i
 Names = str | Iterable[str]
 
 _NO_LABEL = re.compile(r"-1|#?n/a|null|none|unknown|[-?]|#\S+[!?]|(?-i:NA|NaN|nan)", re.IGNORECASE)
-# Words, in a heading or in every cell of a column, which show that the column says what a row is for.
+# Words, in a heading or in every cell of a column, which show that the column says what a row is
+# for.
 _QUERY_WORDS = re.compile(r"(?<![a-z])(is)?(query|gallery|probe)(?![a-z])")
 _SPLIT_WORDS = re.compile(
     r"(?<![a-z])(is)?(query|gallery|probe|(train|test)(ing)?|val(id|idation)?|split|subset|partition|fold)(?![a-z])"
@@ -83,8 +84,9 @@ def csv_rows(file: Path, problems: list[str]) -> list[Row]:
 def folder_rows(root: Path, visible: Names, infrared: Names) -> list[Row]:
     """Labels each image under `root` by the folders that it lies in, which may be nested in any order.
 
-    A folder that is named in `visible` or `infrared`, or after a modality, gives the modality and the camera. One that
-    is named after a split gives the split. Exactly one other folder must remain, and it is the identity.
+    A folder that is named in `visible` or `infrared`, or after a modality, gives the modality and
+    the camera. One that is named after a split gives the split. Exactly one other folder must
+    remain, and it is the identity.
     """
     named = dict.fromkeys(_folder_names(visible), False)
     for name in _folder_names(infrared):
@@ -124,7 +126,8 @@ def _folder_names(names: Names) -> list[str]:
 def _with_split_column(header: list[str], records: list[Record]) -> list[str]:
     """Returns the header with the column that holds the split called "split", whatever the file calls it.
 
-    Any other column that seems to say what a row is for is refused, since ignoring it would change the scores.
+    Any other column that seems to say what a row is for is refused, since ignoring it would change
+    the scores.
     """
     columns = zip(header, zip_longest(*(cells for _, cells in records), fillvalue=""), strict=False)
     values = {heading: set(map(str.lower, column)) - {""} for heading, column in columns}

@@ -90,7 +90,10 @@ def _contradictions(rows: list[Row], root: Path) -> Iterator[str]:
 
 
 def _split_by_person(rows: list[Row]) -> list[Row]:
-    """Keeps a third of the identities for testing. Hashes choose them, so the order of the rows has no effect."""
+    """Keeps a third of the identities for testing.
+
+    Hashes choose them, so the order of the rows has no effect.
+    """
     people = sorted({number(row.person) for row in rows}, key=digest_of)
     testing = set(people[: max(2, len(people) // 3)])
     return [row._replace(split="test" if number(row.person) in testing else "train") for row in rows]
@@ -148,7 +151,10 @@ def _review_copies(train: Images, test: Images, rows: list[Row], known: Known, f
 
 
 def _review_queries(test: Images, rows: list[Row], findings: Findings) -> None:
-    """Says how many queries have no true match to find. That is a problem if it is all of them, and else a note."""
+    """Says how many queries have no true match to find.
+
+    That is a problem if it is all of them, and else a note.
+    """
     queries = set(test.paths[test.is_query])
     if len(test.people) < 2 or not queries:
         findings.problems.append(

@@ -48,8 +48,8 @@ def as_text(paths: Iterable) -> list[str]:
 class PathIndex:
     """Finds which of some files a written path means.
 
-    A path fits a file if it is an ending of the file's absolute path, such as its bare name. The file's own relative
-    path wins over a longer one that ends in the same way.
+    A path fits a file if it is an ending of the file's absolute path, such as its bare name. The
+    file's own relative path wins over a longer one that ends in the same way.
     """
 
     def __init__(self, root: object, paths: list[str]) -> None:
@@ -61,7 +61,10 @@ class PathIndex:
         self.by_ending = grouped(endings, lambda entry: entry[0])
 
     def find(self, text: str, moved: bool = False) -> list[int]:
-        """Returns the positions of the files that fit. With `moved`, any folders may precede a file's relative path."""
+        """Returns the positions of the files that fit.
+
+        With `moved`, any folders may precede a file's relative path.
+        """
         if text in self.exact:
             return [self.exact[text]]
         parts = _parts(text)

@@ -53,7 +53,8 @@ def _cached(root: Path, paths: list[str], red_only: list[bool], size: tuple[int,
     files = [facts.sha256 for facts in known_files(root, paths)]
     key = digest_of([files, red_only, shape, decoder_version()])[:32]
     file = cache_folder() / "pixels" / f"{key}.npy"
-    receipt = file.with_suffix(".stamp")  # the array's stamp as written: any later change to the file shows
+    # The array's stamp as written: any later change to the file shows.
+    receipt = file.with_suffix(".stamp")
     with lock(file.with_suffix(".lock")):
         if not (file.exists() and receipt.exists() and receipt.read_bytes() == stamp(file.stat()).encode()):
             _make_room(file, math.prod(shape))

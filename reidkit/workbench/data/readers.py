@@ -1,4 +1,7 @@
-"""One reader for each folder layout. A reader lists the files, and `naming` reads their labels from the paths."""
+"""One reader for each folder layout.
+
+A reader lists the files, and `naming` reads their labels from the paths.
+"""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -15,7 +18,10 @@ REGDB_SPLITS = range(1, 11)
 
 
 def read_sysu(name: str, root: Path) -> Splits:
-    """Reads SYSU-MM01. Both papers train on the training and validation identities. Those in no list are left out."""
+    """Reads SYSU-MM01.
+
+    Both papers train on the training and validation identities. Those in no list are left out.
+    """
     train, val, test = (listed_people(locate(root, f"exp/{part}_id.txt")) for part in ("train", "val", "test"))
     names = {f"cam{number}" for number in range(1, 7)}
     cameras = [path for key, path in entries(root).items() if key in names]
@@ -101,6 +107,9 @@ def _on_disk(root: Path, *folders: Path) -> dict[str, str]:
 
 
 def _listed(root: Path, on_disk: dict[str, str], *lists: str) -> list[str]:
-    """Returns the listed files as they are spelt on disk. One that is absent stays as listed, for the check to name."""
+    """Returns the listed files as they are spelt on disk.
+
+    One that is absent stays as listed, for the check to name.
+    """
     paths = [path for file in lists for path in listed_paths(locate(root, file))]
     return [on_disk.get(plain_path(path), path) for path in paths]

@@ -19,10 +19,13 @@ Record = tuple[int, list[str]]  # a line number, and the cells of the row that s
 def below_header(
     file: Path, required: tuple[str, ...], optional: tuple[str, ...] = (), aliases: Mapping[str, tuple[str, ...]] = {}
 ) -> tuple[list[str], list[Record]]:
-    """Returns the headings and the filled rows under them. Known headings are in lower case, and others as written.
+    """Returns the headings and the filled rows under them.
 
-    The header is the first row with the required names, and the separator is the one that reveals it. `aliases` gives
-    the other usual headings of a column, which are used where the file lacks its own name.
+    Known headings are in lower case, and others as written.
+
+    The header is the first row with the required names, and the separator is the one that reveals
+    it. `aliases` gives the other usual headings of a column, which are used where the file lacks
+    its own name.
     """
     if file.is_file() and file.stat().st_size > MAX_MEGABYTES * 10**6:
         raise ReidkitError(f"{file} is larger than {MAX_MEGABYTES} MB. List fewer rows.")
@@ -59,7 +62,10 @@ def row_values(header: list[str], cells: list[str], columns: tuple[str, ...]) ->
 
 
 def _headings(cells: list[str], names: tuple[str, ...], aliases: Mapping[str, tuple[str, ...]]) -> list[str]:
-    """Spells the known `names` in one way, and replaces each alias. Spaces and hyphens in an alias count as "_"."""
+    """Spells the known `names` in one way, and replaces each alias.
+
+    Spaces and hyphens in an alias count as "_".
+    """
     header = [cell.lower() if cell.lower() in names else cell for cell in cells]
     for name, others in aliases.items():
         if name not in header:

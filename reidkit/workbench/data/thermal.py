@@ -24,9 +24,9 @@ def stretched(values: np.ndarray) -> tuple[np.ndarray, bool]:
 def _plausible(values: np.ndarray, scene: np.ndarray) -> tuple[float, float]:
     """Returns the range that readings can have: within the scene's own span of the scene.
 
-    Padding, masks and no-data marks are filled with one value, such as 0, -9999 or 65535, which stands alone at
-    one end. Such values are set aside, with the pixels that resizing may have blended them into. Those that prove
-    to be near the rest are taken back.
+    Padding, masks and no-data marks are filled with one value, such as 0, -9999 or 65535, which
+    stands alone at one end. Such values are set aside, with the pixels that resizing may have
+    blended them into. Those that prove to be near the rest are taken back.
     """
     aside: list[float] = []
     while len(aside) < MOST_FILLS:

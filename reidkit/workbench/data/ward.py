@@ -12,13 +12,17 @@ from reidkit.workbench.files import lock
 
 COMMIT = "8f8995701312cbfc6095fead10d5e0735537d5c5"
 ARCHIVE_URL = f"https://github.com/iN1k1/CVPR2012/archive/{COMMIT}.zip"
-# GitHub does not promise an archive's bytes, so the checksum is that of the photographs' `sha256sum` listing.
+# GitHub does not promise an archive's bytes, so the checksum is that of the photographs'
+# `sha256sum` listing.
 LISTING_SHA256 = "ea3243a26e60bc770520abdbb22375fa5a12e3bde1a934eee9c2a9ad7c76e017"
 _PHOTOGRAPH = re.compile(r"[^/]+/toolbox/Datasets/WARD/(\d{12}\.png)")
 
 
 def downloaded_root() -> Path:
-    """Returns the folder of verified photographs, and downloads it first if needed. It appears whole or not at all."""
+    """Returns the folder of verified photographs, and downloads it first if needed.
+
+    It appears whole or not at all.
+    """
     root = cache_folder() / "downloads" / f"ward-{COMMIT[:8]}"
     with lock(root.with_suffix(".lock")):
         if not root.exists():

@@ -29,15 +29,16 @@ Model = Callable[[np.ndarray, np.ndarray], np.ndarray]
 TRACED = "viiv"  # a batch, by its images' modalities
 CHECKED = ("v", "i", "vv", "iii", "ivivv")
 TOLERANCE = 1e-4  # of a feature's length
-# `both_streams` and `strict`, in the order in which they are tried. Each tracer follows code that the other cannot.
+# `both_streams` and `strict`, in the order in which they are tried. Each tracer follows code that
+# the other cannot.
 ATTEMPTS = ((False, True), (True, True), (True, False))
 
 
 class Exported(nn.Module):
     """An Embedder in a form that can be traced once, for every batch size and every mix of modalities.
 
-    Each image goes through its own stream or, with `both_streams`, through both. That is twice the work, but no size
-    then depends on the modalities.
+    Each image goes through its own stream or, with `both_streams`, through both. That is twice the
+    work, but no size then depends on the modalities.
     """
 
     def __init__(self, embedder: Embedder, both_streams: bool) -> None:
@@ -50,7 +51,8 @@ class Exported(nn.Module):
         # A .pt2 file checks the shapes of its inputs, but not their types.
         torch.ops.aten._assert_tensor_metadata(images, dtype=torch.uint8)
         torch.ops.aten._assert_tensor_metadata(infrared, dtype=torch.bool)
-        # An ONNX runtime checks the types, but not that there is a flag for each image. Stacking them makes it.
+        # An ONNX runtime checks the types, but not that there is a flag for each image. Stacking
+        # them makes it.
         infrared = torch.stack([infrared, images[:, 0, 0, 0] > 0])[0]
         # A traced graph cannot have an empty stream, so two blank images go ahead of each.
         blanks = images.new_zeros(2, *images.shape[1:])
@@ -84,13 +86,15 @@ def traced(module: nn.Module, size: tuple[int, int], strict: bool) -> ExportedPr
     count = {0: torch.export.Dim("N")}
     program = torch.export.export(module, example, dynamic_shapes=(count, count), strict=strict)
     sizes = free_symbols([node.meta["val"] for node in program.graph.nodes if isinstance(node.meta.get("val"), Tensor)])
-    for unused in program.range_constraints.keys() - sizes:  # each would draw a warning when the file is loaded
+    # Each unused constraint would draw a warning when the file is loaded.
+    for unused in program.range_constraints.keys() - sizes:
         del program.range_constraints[unused]
     for graph in program.graph_module.modules():
         for node in graph.graph.nodes:
             node.meta.pop("stack_trace", None)  # it holds the author's paths and source
             if node.target is torch.ops.aten._assert_tensor_metadata.default:
-                node.update_kwarg("device", None)  # or the model would refuse every device but the CPU
+                # With its device, this check would refuse every device but the CPU.
+                node.update_kwarg("device", None)
     return program
 
 
@@ -106,7 +110,8 @@ def as_onnx(program: ExportedProgram) -> tuple[bytes, Model]:
     import onnxruntime
 
     names: dict[str, Any] = {"output_names": ["features"], "dynamic_shapes": ({0: "N"},) * 2}
-    # Its optimiser takes the 1e-12 of AGW's pooling for a zero, and drops it. A runtime has an optimiser of its own.
+    # Its optimiser takes the 1e-12 of AGW's pooling for a zero, and drops it. A runtime has an
+    # optimiser of its own.
     converted = torch.onnx.export(program, **names, optimize=False, verbose=False)
     assert converted is not None
     content = converted.model_proto.SerializeToString()
@@ -143,7 +148,8 @@ def export(run: Run | str, path: str | Path) -> Path:
 
     Args:
         run: A finished run, or its key.
-        path: The file to write, which ends in .pt2 (torch 2.10 or later) or .onnx. The model card goes to `path`.md.
+        path: The file to write, which ends in .pt2 (torch 2.10 or later) or .onnx. The model card
+            goes to `path`.md.
 
     Returns:
         The path of the file.
@@ -160,7 +166,8 @@ def export(run: Run | str, path: str | Path) -> Path:
         raise ReidkitError(f"Expected the name of a file that ends in .pt2 or .onnx. Found {str(path)!r}.")
     if convert is as_onnx and not all(map(find_spec, ("onnx", "onnxscript", "onnxruntime"))):
         raise ReidkitError("ONNX needs three more packages: `pip install onnx onnxscript onnxruntime`. Or write .pt2.")
-    embedder = run.network().requires_grad_(False)  # under no_grad, a change of that mode would be traced too
+    # Under no_grad, a change of that mode would be traced too.
+    embedder = run.network().requires_grad_(False)
     batches = [made_up_batch(modalities, run.image_size) for modalities in CHECKED]
     with clean_state(CPU, convolutions="tf32"):  # torch.export fails under the other setting
         alone: list[np.ndarray] = []

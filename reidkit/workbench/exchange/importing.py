@@ -27,8 +27,10 @@ from reidkit.workbench.runs.formats import KEY_LENGTH
 from reidkit.workbench.runs.run import Run
 from reidkit.workbench.runs.store import runs_folder, stored_runs
 
-MAX_GIGABYTES = 2  # the largest of the five networks takes about 0.35, or 1 with its optimiser's state
-WRAPPERS = ("net", "state_dict", "model", "model_state_dict")  # the keys under which training scripts put the weights
+# The largest of the five networks takes about 0.35, or 1 with its optimiser's state.
+MAX_GIGABYTES = 2
+# The keys under which training scripts put the weights.
+WRAPPERS = ("net", "state_dict", "model", "model_state_dict")
 # Beside tensors, the files hold scores and an epoch, as NumPy 1 or 2 pickles them.
 ALLOWED: list[Any] = [np.ndarray, np.dtype, *(type(np.dtype(code)) for code in "?ilqefd")]
 for _core in ("core", "_core"):
@@ -42,10 +44,10 @@ def import_checkpoint(path: str | Path, method: str, data: Dataset, split: int |
     Args:
         path: The checkpoint, of up to 2 GB. No code in it is run.
         method: "agw", "caj", "deen", "dns" or "pmt".
-        data: The set that it was trained on. Without that set, pass its generated stand-in: the run can then search
-            and be scored on other sets.
-        split: The split that it was trained on. RegDB needs it, since one split's training identities are another's
-            test identities.
+        data: The set that it was trained on. Without that set, pass its generated stand-in: the run
+            can then search and be scored on other sets.
+        split: The split that it was trained on. RegDB needs it, since one split's training
+            identities are another's test identities.
 
     Returns:
         The run. `run.record["checkpoint"]` has the file's checksum and the scores stored in it.
@@ -77,7 +79,8 @@ def import_checkpoint(path: str | Path, method: str, data: Dataset, split: int |
     record |= {"experiment": digest_of([trained.repeats, "imported"])[:KEY_LENGTH], "seconds": 0.0, "resumed_at": []}
     record |= {"hardware": "unknown", "precision": "unknown", "acceleration": []}
     pictures = picture_digests(data.train)
-    if people != len(job.people):  # the set only stands in, so nothing is known of the people but their number
+    # The set only stands in, so nothing is known of the people but their number.
+    if people != len(job.people):
         record |= {"data": data.name, "stand_in": data.label, "training_people": list(range(-people, 0))}
         pictures = []
     check_earlier_imports(record)
@@ -91,7 +94,10 @@ def import_checkpoint(path: str | Path, method: str, data: Dataset, split: int |
 
 
 def read_checkpoint(path: Path) -> tuple[dict[str, Tensor], dict[str, Any]]:
-    """Returns the tensors by the authors' names, and what is known of the file. No code in it is run."""
+    """Returns the tensors by the authors' names, and what is known of the file.
+
+    No code in it is run.
+    """
     try:
         if path.stat().st_size > MAX_GIGABYTES * 10**9:
             raise ReidkitError(f"{path} is larger than {MAX_GIGABYTES} GB, which no checkpoint of these methods is.")
@@ -123,12 +129,16 @@ def read_checkpoint(path: Path) -> tuple[dict[str, Tensor], dict[str, Any]]:
 
 
 def converted(tensors: dict[str, Tensor], method: str, model: Model, path: Path) -> dict[str, Tensor]:
-    """Returns the `model`'s weights. The file must have each one, and no others but the known unused copies."""
+    """Returns the `model`'s weights.
+
+    The file must have each one, and no others but the known unused copies.
+    """
     names = released_names(method, model)
     weights = model.state_dict()
     faults = []
     for key, theirs in names.items():
-        if key.endswith("num_batches_tracked"):  # nothing reads it, and old versions of torch did not save it
+        # Nothing reads it, and old versions of torch did not save it.
+        if key.endswith("num_batches_tracked"):
             continue
         for name, part in zip(theirs, weights[key].chunk(len(theirs)), strict=True):
             if name not in tensors:

@@ -11,7 +11,8 @@ from reidkit.models.nonlocal_block import NonLocal
 from reidkit.models.nonlocal_net import NonLocalNet
 from reidkit.models.transformer_net import TransformerNet
 
-Renamed = Iterator[tuple[str, ...]]  # a layer of `backbone`, then the authors' layers that are stacked in it
+# A layer of `backbone`, then the authors' layers that are stacked in it.
+Renamed = Iterator[tuple[str, ...]]
 STREAM = ("conv1", "bn1", "layer1", "layer2")
 ATTENTION = {"query": "theta", "key": "phi", "value": "g", "expand": "W.0", "norm": "W.1"}
 AGW_UNUSED = r"(visible_module\.visible|thermal_module\.thermal)\.layer\d|base_resnet\.base\.(conv1|bn1)"
@@ -71,7 +72,8 @@ def pmt(network: TransformerNet) -> Renamed:
     return ((name, f"base.{name}") for name in network.backbone.state_dict())
 
 
-LAYOUTS: dict[str, tuple[Callable[..., Renamed], str]] = {  # with the layers that the authors' files hold but never use
+# With the layers that the authors' files hold but never use.
+LAYOUTS: dict[str, tuple[Callable[..., Renamed], str]] = {
     "agw": (agw, AGW_UNUSED),
     "caj": (agw, AGW_UNUSED),
     "deen": (deen, rf"{AGW_UNUSED}|base_resnet\.base\.layer4"),

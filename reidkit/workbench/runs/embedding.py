@@ -1,4 +1,7 @@
-"""A finished run's features of any images. Those of a set are worked out once, and kept in its folder."""
+"""A finished run's features of any images.
+
+Those of a set are worked out once, and kept in its folder.
+"""
 
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -30,10 +33,13 @@ def embed(
 
     Args:
         run: A finished run, or its key.
-        images: A set's images, such as `data.test`, or else paths, a folder, Pillow images or uint8 arrays, of any
-            sizes. A folder's rows are in the order of Python's `sorted` on its images' `Path`s.
-        flip: Whether to average each image's features with its mirror image's. The default is the run's `flip_test`.
-        modality: "visible" or "infrared", or a list with one for each image. Leave it out for a set's images.
+        images: A set's images, such as `data.test`, or else paths, a folder, Pillow images or uint8
+            arrays, of any sizes. A folder's rows are in the order of Python's `sorted` on its
+            images' `Path`s.
+        flip: Whether to average each image's features with its mirror image's. The default is the
+            run's `flip_test`.
+        modality: "visible" or "infrared", or a list with one for each image. Leave it out for a
+            set's images.
 
     Returns:
         A float32 array (N, D).
@@ -65,7 +71,10 @@ def features_name(run: Run, images: data.Images, flip: bool) -> str:
 
 
 def embed_set(run: Run, images: data.Images, flip: bool, network: nn.Module) -> np.ndarray:
-    """Returns the features (N, D) of a set's images, which are kept in the run's folder. `network` is the run's."""
+    """Returns the features (N, D) of a set's images, which are kept in the run's folder.
+
+    `network` is the run's.
+    """
     path = run.folder / "features" / f"{features_name(run, images, flip)}.npz"
     if not run.other_code:  # those are not the run's own features, and nothing vouches for them
         with suppress(OSError, ValueError, KeyError, EOFError, BadZipFile), np.load(path) as stored:
@@ -81,7 +90,10 @@ def embed_set(run: Run, images: data.Images, flip: bool, network: nn.Module) -> 
 def embed_in_chunks(
     run: Run, network: nn.Module, images: object, infrared: list[bool], flip: bool
 ) -> Iterator[np.ndarray]:
-    """Yields the features of loose images, at most CHUNK at a time. `infrared` is repeated as often as needed."""
+    """Yields the features of loose images, at most CHUNK at a time.
+
+    `infrared` is repeated as often as needed.
+    """
     remaining = each_image(images)
     done = 0
     while True:
@@ -94,7 +106,10 @@ def embed_in_chunks(
 
 
 def is_infrared(modality: object, run: Run) -> bool:
-    """Says whether the name of a modality means infrared. One that the run never trained on is refused."""
+    """Says whether the name of a modality means infrared.
+
+    One that the run never trained on is refused.
+    """
     infrared = MODALITIES.get(str(modality).lower())
     if infrared is None:
         raise unknown("modality", modality, MODALITIES)

@@ -44,7 +44,10 @@ def origins(experiment: Experiment) -> Origin:
 
 
 def refuse_leaks(record: Mapping, pictures: set[str], data: Dataset) -> None:
-    """Refuses a test set that the run has seen. `pictures` are the signatures of all that it has learnt from."""
+    """Refuses a test set that the run has seen.
+
+    `pictures` are the signatures of all that it has learnt from.
+    """
     where = f"{data.label}, split {data.split}, so its score there would be inflated"
     lineage = [record, *record["ancestors"]]
     for trained in lineage:

@@ -11,7 +11,10 @@ _OTHER_QUERIES = {"partial_body_images", "partial_ilids_probe_nocrop"}
 
 
 def departure(protocol: Protocol) -> str:
-    """Says how the protocol's images differ from the benchmark's, or returns "". A certain mistake is refused."""
+    """Says how the protocol's images differ from the benchmark's, or returns "".
+
+    A certain mistake is refused.
+    """
     name = protocol.dataset
     images = protocol.images
     folders = np.array([path_ending(name, path).groupdict().get("folder", "") for path in images.paths.tolist()])

@@ -1,7 +1,7 @@
 """Drawing the ten galleries of SYSU-MM01 and LLCM.
 
-A folder is the images of one person from one camera. Both draws take `candidates`: rows of `images`, ordered by
-person, camera and file name.
+A folder is the images of one person from one camera. Both draws take `candidates`: rows of
+`images`, ordered by person, camera and file name.
 """
 
 import random
@@ -59,7 +59,10 @@ def official_galleries(
 
 
 def _read_permutations(path: Path) -> dict[tuple[int, int], np.ndarray]:
-    """Reads each folder's table (10, images), by identity and camera. A row is one trial's order of image numbers."""
+    """Reads each folder's table (10, images), by identity and camera.
+
+    A row is one trial's order of image numbers.
+    """
     from scipy.io import loadmat
 
     try:

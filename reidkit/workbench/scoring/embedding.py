@@ -1,4 +1,7 @@
-"""From pixels to test features. An image's embedding depends on that image and its modality alone, in float32."""
+"""From pixels to test features.
+
+An image's embedding depends on that image and its modality alone, in float32.
+"""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -19,8 +22,8 @@ BATCH_TOLERANCE = 1e-3  # of a feature's length. Rounding in float32 accounts fo
 class Embedder(nn.Module):
     """A network with its preprocessing, from uint8 images (N, H, W, 3) and bool `infrared` (N,) to features (N, D).
 
-    `flip` averages each image's features with its mirror image's. `red_only` keeps only the red channel of infrared
-    images, for a network that was trained on simulated infrared.
+    `flip` averages each image's features with its mirror image's. `red_only` keeps only the red
+    channel of infrared images, for a network that was trained on simulated infrared.
     """
 
     def __init__(self, network: nn.Module, flip: bool = False, red_only: bool = False) -> None:
@@ -72,7 +75,8 @@ def embed_pixels(
 ) -> np.ndarray:
     """Embeds uint8 images (N, H, W, 3) with their modalities (N,) as float32 (N, D), in batches of one modality.
 
-    Every test feature comes from here, so this is where a network that mixes the images of a batch is refused.
+    Every test feature comes from here, so this is where a network that mixes the images of a batch
+    is refused.
     """
     device = device_of(network)
     result = np.empty((0, 0), np.float32)

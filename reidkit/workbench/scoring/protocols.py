@@ -16,23 +16,33 @@ from reidkit.workbench.scoring.draws import community_galleries, official_galler
 DRAWS = ("community", "official")
 JUNK = -1  # Market-1501's identity number for crops that count neither way
 
-# (same_person, query_camera, gallery_camera), broadcast against one another -> true where the pair is removed
+# (same_person, query_camera, gallery_camera), broadcast against one another -> true where the pair
+# is removed
 Removal = Callable[..., np.ndarray]
 
 
 def same_person_and_camera(same_person: np.ndarray, query_camera: np.ndarray, gallery_camera: np.ndarray) -> np.ndarray:
-    """Applies the usual rule. It removes nothing where queries and gallery share no camera, as in RegDB and WARD."""
+    """Applies the usual rule.
+
+    It removes nothing where queries and gallery share no camera, as in RegDB and WARD.
+    """
     return same_person & (query_camera == gallery_camera)
 
 
 def same_room(same_person: np.ndarray, query_camera: np.ndarray, gallery_camera: np.ndarray) -> np.ndarray:
-    """Applies SYSU-MM01's rule. Cameras 2 and 3 share a room, so a camera 3 query sees nobody in camera 2."""
+    """Applies SYSU-MM01's rule.
+
+    Cameras 2 and 3 share a room, so a camera 3 query sees nobody in camera 2.
+    """
     return (query_camera == 3) & (gallery_camera == 2)
 
 
 @dataclass(frozen=True, eq=False)
 class Protocol:
-    """One way to test on a set. Arrays hold row numbers of `images`, in an order that ignores how the rows came."""
+    """One way to test on a set.
+
+    Arrays hold row numbers of `images`, in an order that ignores how the rows came.
+    """
 
     dataset: str
     name: str
@@ -51,7 +61,10 @@ class Protocol:
         return self.removal(person[queries, None] == person[gallery], camera[queries, None], camera[gallery])
 
     def dropped(self) -> int:
-        """Counts the queries that have no true match left, and so are not scored. It is the same in every trial."""
+        """Counts the queries that have no true match left, and so are not scored.
+
+        It is the same in every trial.
+        """
         person = self.images.person
         matches = grouped(self.galleries[0], person.__getitem__)
         count = 0
@@ -70,7 +83,8 @@ def build_protocol(
     """Applies a protocol to a set's test images.
 
     Args:
-        name: The set whose rules apply. One that is not a benchmark has "standard" and both directions.
+        name: The set whose rules apply. One that is not a benchmark has "standard" and both
+            directions.
         images: The test images, such as those from `rk.data.parse_paths`.
         protocol: The protocol's name, such as "all-single".
         draw: How SYSU-MM01's galleries are sampled: "community" or "official".

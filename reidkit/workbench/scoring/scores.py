@@ -34,9 +34,11 @@ def score(
     """Scores the features of a set's test images, which may come from any code, by the set's own rules.
 
     Args:
-        features: An array (N, D), with one row for each test image. Queries and gallery go together, in any order.
+        features: An array (N, D), with one row for each test image. Queries and gallery go
+            together, in any order.
         paths: The N paths. Row i of `features` shows the image `paths[i]`.
-        dataset: A benchmark's name, whose paths then supply every label, or an own set's path, or a loaded set.
+        dataset: A benchmark's name, whose paths then supply every label, or an own set's path, or a
+            loaded set.
         protocol: The protocol's name. It may be left out where the set has a standard one.
         draw: How SYSU-MM01's galleries are sampled: "community" or "official".
         permutations: For the official draw, the path of rand_perm_cam.mat, or "download".
@@ -44,8 +46,9 @@ def score(
         rank_by: The similarity: "cosine" or "dot".
 
     Returns:
-        What `rk.scoring.score_protocol` returns, with three more keys. `data` is the set's label. `complete` is true
-        only if the images have the set's counts, and otherwise `note` says how they differ.
+        What `rk.scoring.score_protocol` returns, with three more keys. `data` is the set's label.
+        `complete` is true only if the images have the set's counts, and otherwise `note` says how
+        they differ.
 
     Example:
         import numpy as np
@@ -114,8 +117,8 @@ def score_protocol(
         rank_by: The similarity: "cosine" or "dot".
 
     Returns:
-        The percentages R1, R3, R5, R10, R20, mAP, mINP and `cmc`, averaged over the protocol's trials, with
-        `per_trial`, the numbers of queries `scored` and `dropped`, and the conditions.
+        The percentages R1, R3, R5, R10, R20, mAP, mINP and `cmc`, averaged over the protocol's
+        trials, with `per_trial`, the numbers of queries `scored` and `dropped`, and the conditions.
     """
     features = _checked(features, images)
     if rank_by not in RANK_BY:
@@ -159,7 +162,10 @@ def _compared(
 
 
 def _plain(features: np.ndarray, protocol: Protocol, rank_by: str) -> list[Outcomes]:
-    """Ranks every trial. They share one matrix product and one ranking, of all the images that any of them draws."""
+    """Ranks every trial.
+
+    They share one matrix product and one ranking, of all the images that any of them draws.
+    """
     drawn = protocol.candidates[np.isin(protocol.candidates, protocol.galleries)]
     in_trial = np.stack([np.isin(drawn, gallery) for gallery in protocol.galleries], axis=1)
     similarities = cosine_chunks(*_compared(features, protocol.queries, drawn, rank_by))
@@ -237,7 +243,8 @@ def _checked(features: ArrayLike, images: Images) -> np.ndarray:
             f"Expected real features of shape ({len(images)}, D), one row for each path, "
             f"but found {array.dtype} of shape {array.shape}."
         )
-    is_finite = np.isfinite(array.min(axis=1)) & np.isfinite(array.max(axis=1))  # without a copy of the whole array
+    # Without a copy of the whole array.
+    is_finite = np.isfinite(array.min(axis=1)) & np.isfinite(array.max(axis=1))
     faults = {"hold NaN or infinity": ~is_finite, "are all zero": ~array.any(axis=1)}
     for fault, rows in faults.items():
         if rows.any():
