@@ -139,7 +139,7 @@ def stage_results(found):
 def reachable(found):
     """The package's functions and classes that a preset, or a user's loss, module or network, may name."""
     code = {"rk.Features": rk.Features, "rk.ReidkitError": rk.ReidkitError}
-    code |= {"Experiment": Experiment, "Recipe": Recipe, "Embedder": Embedder, "rk.load_data": rk.load_data}
+    code |= {"Experiment": Experiment, "Recipe": Recipe, "Embedder": Embedder}
     code |= {f"rk.data.{name}": getattr(rk.data, name) for name in ("Dataset", "Images", "as_pixels", "pixels")}
     code |= {f"rk.training.{name}": getattr(rk.training, name) for name in rk.training.__all__}
     for package in ("augmentations", "losses", "metrics", "models"):

@@ -8,8 +8,6 @@ from torch import nn
 
 import reidkit as rk
 
-pytestmark = pytest.mark.usefixtures("unscored")
-
 
 class Gain(nn.Module):
     def __init__(self, channels):
