@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import wraps
-from typing import Annotated, Any, TypeVar, cast
+from typing import Annotated, Any, TypeVar
 
 import torch
 from pydantic import Field
@@ -26,7 +26,7 @@ def full_precision(loss: Loss) -> Loss:
                     return loss(*arguments, **options)
         raise ReidkitError("A loss takes one record, such as rk.Features(embedding, labels=labels, modality=infrared).")
 
-    return cast(Loss, without_autocast)
+    return without_autocast  # type: ignore[return-value]
 
 
 def checked_labels(features: Features, identities: int = 1, in_both: bool = False, classes: int = 0) -> Tensor:

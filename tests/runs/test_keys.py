@@ -13,6 +13,7 @@ from safetensors.torch import save_file
 import reidkit as rk
 from reidkit.workbench.fingerprint import fingerprint
 from reidkit.workbench.fingerprint.libraries import library, with_version
+from reidkit.workbench.identity.key import settings_of
 
 LOSS = """
 MARGIN = 0.3
@@ -270,3 +271,10 @@ def test_an_f_string_is_written_in_one_way_on_every_python(cell, monkeypatch):
     monkeypatch.setattr(ast, "unparse", lambda node: unparse(node).replace('"', "'"))  # as Python 3.12.3 writes it
     (text,) = fingerprint(cell("""name = lambda row: f'{row["a"]}!'""")["name"]).sources.values()
     assert text == '''lambda row: f"{row['a']}!"'''
+
+
+@pytest.mark.parametrize(("consensus", "views"), [(True, 1), (False, 2), (True, 2)])
+def test_only_the_consensus_of_several_views_has_lost_its_earlier_key(consensus, views, agw):
+    settings = settings_of(agw.vary(consensus=consensus, visible_views=views), "images")
+    earlier = {"recipe", "network", "losses", "gate_rate", "search", "images"}
+    assert (settings.keys() != earlier) == (consensus and views == 2)

@@ -56,6 +56,15 @@ def test_no_path_of_this_machine_is_in_the_code_of_keys_and_scores(experiments, 
     assert not [v for v in reached if isinstance(v, str | Path) and str(v).startswith(places)]
 
 
+def test_no_object_of_the_standard_library_is_in_the_code_of_keys_and_scores(experiments, monkeypatch):
+    """Its private attributes, such as a TypeVar's, differ between versions of Python, and so would the keys."""
+    reached, instance = set(), Walk.instance
+    monkeypatch.setattr(Walk, "instance", lambda *given: reached.add(type(given[1])) or instance(*given))
+    assert all(digest() for digest in pin["digests"](experiments).values()) and reached
+    standard = {kind.__name__ for kind in reached if kind.__module__.partition(".")[0] in sys.stdlib_module_names}
+    assert standard <= {"itemgetter", "lock"}  # these were compared on Python 3.11 to 3.14
+
+
 def test_the_pinned_results_would_show_a_small_change(experiments):
     for change in ({"rate": 0.011}, {"tau": 0.22}, {"padding": 2}):
         assert not pin["agree"](pin["results_of"](experiments["lpgat"].vary(**change)), PINNED["lpgat"]["results"])

@@ -2,8 +2,8 @@
 
 import math
 import shutil
+import threading
 from pathlib import Path
-from threading import Lock
 from typing import BinaryIO
 
 import numpy as np
@@ -83,7 +83,7 @@ def _write_array(stream: BinaryIO, shape: tuple[int, ...], root: Path, paths: li
     """
     np.lib.format.write_array_header_1_0(stream, {"descr": "|u1", "fortran_order": False, "shape": shape})
     start = stream.tell()
-    writing = Lock()
+    writing = threading.Lock()
 
     def write(row: int) -> None:
         """Decodes one image, and writes it at its place."""

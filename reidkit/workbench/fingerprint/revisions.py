@@ -3,7 +3,7 @@
 Each entry of revisions.json has the code's digest `now`, and the digest that it `counts_as`. `make pin` writes them,
 after checking the pinned results. Code that a user has edited is not in the table.
 
-The digests of reidkit 0.1 also depended on the version of Python. Where they differed from Python 3.11's, an entry
+The digests of reidkit 0.2 also depended on the version of Python. Where they differed from Python 3.11's, an entry
 has them too, under the names in `PYTHONS`.
 """
 
@@ -16,6 +16,6 @@ ENTRIES = {digest: entry for entry in json.loads(TABLE.read_bytes()).values() fo
 
 
 def counts_as(digest: str, python: str = "") -> str:
-    """Return what a digest counts as in keys, or with `python` what it was in reidkit 0.1 on that Python."""
+    """Return what a digest counts as in keys, or with `python` what it was in reidkit 0.2 on that Python."""
     entry = ENTRIES.get(digest, {"counts_as": digest})
     return entry.get(python, entry["counts_as"])

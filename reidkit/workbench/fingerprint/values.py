@@ -46,7 +46,7 @@ class Fingerprint:
 def fingerprint(value: object, *others: object, python: str = "") -> Fingerprint:
     """Compute a digest that changes when `value`, `others` or anything that they use changes.
 
-    Only `value` may own trainable weights. With `python`, it is the digest that reidkit 0.1 gave on that Python.
+    Only `value` may own trainable weights. With `python`, it is the digest that reidkit 0.2 gave on that Python.
     """
     walk = EarlierWalk(value, python) if python else Walk(value)
     digest = digest_of([walk.describe(item, getattr(item, "__name__", "an option")) for item in (value, *others)])
@@ -214,7 +214,7 @@ class Walk:
 
 
 class EarlierWalk(Walk):
-    """Describes values as reidkit 0.1 did on one of `revisions.PYTHONS`, so that the runs stored there are found."""
+    """Describes values as reidkit 0.2 did on one of `revisions.PYTHONS`, so that the runs stored there are found."""
 
     def __init__(self, root: object, python: str) -> None:
         super().__init__(root)

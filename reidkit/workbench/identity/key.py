@@ -51,7 +51,7 @@ def rich_options(part: Part) -> list[tuple[str, Any]]:
 
 
 def code_of(part: Part, python: str = "") -> Fingerprint:
-    """Fingerprint a component's code. With `python`, it is as reidkit 0.1 did on that Python."""
+    """Fingerprint a component's code. With `python`, it is as reidkit 0.2 did on that Python."""
     return fingerprint(part.maker, rich_options(part), python=python)
 
 
@@ -127,4 +127,6 @@ def settings_of(experiment: Experiment, images_digest: str) -> dict[str, Any]:
         settings["schedule"] = described(experiment.schedule)
     if parent:
         settings["parent"] = {name: plain(getattr(parent, name)) for name in ("key", "checksum", "without", "repeats")}
+    if experiment.network.options.get("consensus") and experiment.recipe.visible_views > 1:
+        settings["consensus_partners"] = "other modality"  # in reidkit 0.2, some had the same modality
     return settings

@@ -52,7 +52,7 @@ class Job:
         return cls(experiment, settings, code, short_digests(code), behaviour, search, runs_folder)
 
     def as_keyed_on(self, python: str) -> "Job":
-        """Return the job with the key that reidkit 0.1 gave it on another Python."""
+        """Return the job with the key that reidkit 0.2 gave it on another Python."""
         digests = {name: counts_as(code.unrevised, python)[:KEY_LENGTH] for name, code in self.code.items()}
         digests |= short_digests({name: code_of(part, python) for name, part in keyed_parts(self.experiment).items()})
         return replace(self, keyed_code=digests, search=self.search.as_keyed_on(python) if self.search else None)

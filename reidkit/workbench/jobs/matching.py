@@ -39,7 +39,7 @@ class Keys:
                 self.generations[family].append((record["generation"], record["witness"]))
 
     def keyed(self, job: Job) -> Job:
-        """Find a job's key. Runs that reidkit 0.1 stored on a later Python than 3.11 keep the keys that they have."""
+        """Find a job's key. Runs that reidkit 0.2 stored on a later Python than 3.11 keep the keys that they have."""
         choices = [job]
         for python in PYTHONS if job.key not in self.names else ():
             if counts_as(job.code["loop"].unrevised, python)[:KEY_LENGTH] in self.names:
