@@ -16,7 +16,11 @@ __all__ = ["agw", "caj", "cminfonet", "deen", "dns", "lpgat", "pmt"]
 
 
 def named(method: str) -> Callable[..., Experiment]:
-    """Returns the preset that a notebook's parameter names."""
+    """Returns a preset by its name.
+
+    Args:
+        method: "lpgat", "cminfonet", "agw", "caj", "deen", "dns" or "pmt".
+    """
     if method not in __all__:
         raise unknown("preset", method, __all__)
     return globals()[method]

@@ -64,7 +64,11 @@ class Dataset:
         return CUSTOM if self.is_held_out else self.name
 
     def with_split(self, split: int) -> Self:
-        """Returns the same set with another of its `splits` as the present one."""
+        """Returns the same set with another of its `splits` as the present one.
+
+        Args:
+            split: The split's number, counted from 1.
+        """
         if split not in self.splits:
             raise ReidkitError(f"{self.label} has no split {split!r}. Choose from: {', '.join(map(str, self.splits))}.")
         return replace(self, split=int(split))
