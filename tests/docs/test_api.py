@@ -61,9 +61,10 @@ def test_every_name_of_the_last_release_still_exists(api):
 
 
 @pytest.mark.slow
-def test_mypy_knows_the_names_under_rk():
+def test_mypy_knows_the_names_under_rk(tmp_path):
     """It runs with the project's settings, so that it reuses the cache of `make lint`."""
-    program = "import reidkit as rk\nrk.trian\nreveal_type(rk.train)"
-    result = subprocess.run([sys.executable, "-m", "mypy", "-c", program], cwd=ROOT, capture_output=True, text=True)
-    assert re.search(r'<string>:2: error: Module has no attribute "trian"', result.stdout), result
-    assert re.search(r'<string>:3: note: Revealed type is "def \(rows: .*gpus: .*\) -> .*\.Run\]\]"', result.stdout)
+    program = tmp_path / "program.py"
+    program.write_text("import reidkit as rk\nrk.trian\nreveal_type(rk.train)\n")
+    result = subprocess.run([sys.executable, "-m", "mypy", program], cwd=ROOT, capture_output=True, text=True)
+    assert re.search(r'program.py:2: error: Module has no attribute "trian"', result.stdout), result
+    assert re.search(r'program.py:3: note: Revealed type is "def \(rows: .*gpus: .*\) -> .*\.Run\]\]"', result.stdout)
