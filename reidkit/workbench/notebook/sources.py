@@ -20,7 +20,7 @@ def parse_entries(entries: Iterable[str]) -> Sources:
             if is_own_set(entry):
                 name = entry
                 equals = path = ""
-            elif not equals and ("/" in entry or "\\" in entry or Path(entry).is_dir()):
+            elif not equals and ("/" in entry or "\\" in entry):
                 raise ReidkitError(f"Say which data set is in that folder, as in data = {['sysu=' + entry]}.")
             else:
                 raise unknown("data set", name, NAMES)
