@@ -1,10 +1,9 @@
 """An experiment: data, a network, named weighted losses and a recipe. Every change returns a new one."""
 
 import inspect
-import typing
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
 from pydantic import Field
 
@@ -158,7 +157,7 @@ class Experiment:
                 raise ReidkitError(f"{name} would do nothing: your network, optimiser or schedule takes its place.")
 
         general = options[GENERAL] | given[GENERAL]
-        splits = converted("splits", general["splits"], typing.Annotated[set[int], Field(min_length=1)])
+        splits = converted("splits", general["splits"], Annotated[set[int], Field(min_length=1)])
         for split in splits:
             if split not in self.data.splits:
                 raise unknown(f"split of {self.data.label}:", split, map(str, self.data.splits))

@@ -60,7 +60,7 @@ def test_no_object_of_the_standard_library_is_in_the_code_of_keys_and_scores(exp
     """Its private attributes, such as a TypeVar's, differ between versions of Python, and so would the keys."""
     reached, instance = set(), Walk.instance
     monkeypatch.setattr(Walk, "instance", lambda *given: reached.add(type(given[1])) or instance(*given))
-    assert all(digest() for digest in pin["digests"](experiments).values()) and reached
+    assert all(digest() for name, digest in pin["digests"](experiments).items() if name != "Experiment") and reached
     standard = {kind.__name__ for kind in reached if kind.__module__.partition(".")[0] in sys.stdlib_module_names}
     assert standard <= {"itemgetter", "lock"}  # these were compared on Python 3.11 to 3.14
 

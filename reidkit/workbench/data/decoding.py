@@ -2,10 +2,10 @@
 
 import re
 import sys
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from threading import Lock
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,7 +23,7 @@ for _order, _raw_mode in ((TiffImagePlugin.II, "F;64F"), (TiffImagePlugin.MM, "F
     TiffImagePlugin.OPEN_INFO.setdefault((_order, 1, (3,), 1, (64,), ()), ("F", _raw_mode))
 
 _flags_found: list[bool] = []  # one for each thread that is decoding
-_flags_lock = Lock()
+_flags_lock = threading.Lock()
 
 
 class Decoded(NamedTuple):
