@@ -1,4 +1,4 @@
-"""PMT's network (Lu et al., AAAI 2023): one vision transformer for both modalities."""
+"""PMT's network (Lu et al., 2022): one vision transformer for both modalities."""
 
 import torch
 from pydantic import PositiveInt

@@ -35,7 +35,7 @@ def warm_cosine(
 
 
 def pmt(data: Data, scale: str = "demo") -> Experiment:
-    """PMT (Lu et al., AAAI 2023), as its code has it. A set without a recipe of its own gets SYSU-MM01's.
+    """PMT (Lu et al., 2022), as its code has it. A set without a recipe of its own gets SYSU-MM01's.
 
     Args:
         data: A data set from `rk.load_data`.

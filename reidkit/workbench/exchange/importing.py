@@ -44,7 +44,7 @@ def import_checkpoint(path: str | Path, method: str, data: Dataset, split: int |
     Args:
         path: The checkpoint, of up to 2 GB. No code in it is run.
         method: "agw", "caj", "deen", "dns" or "pmt".
-        data: The set that it was trained on. Without that set, pass its generated stand-in: the run
+        data: The set that it was trained on. Without that set, pass its generated substitute: the run
             can then search and be scored on other sets.
         split: The split that it was trained on. RegDB needs it, since one split's training
             identities are another's test identities.
@@ -162,7 +162,7 @@ def check_origin(path: Path, people: int, data: Dataset) -> None:
     if people != expected:
         raise ReidkitError(
             f"{path} was trained on {people} people, but {data.name} has {expected} training people. Import it with "
-            "the set that it was trained on, or that set's generated stand-in. rk.evaluate(data=...) scores others."
+            "the set that it was trained on, or that set's generated substitute. rk.evaluate(data=...) scores others."
         )
     named = re.findall(r"(?i)(?:trial|split)[ _-]?(\d+)", "/".join(path.parts[-3:]))
     if named and len(data.splits) > 1 and int(named[-1]) != data.split:

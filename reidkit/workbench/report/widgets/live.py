@@ -35,11 +35,11 @@ def png(figure: Figure) -> bytes:
 class Live(ipywidgets.VBox):
     """A widget that shows a figure, and draws it again whenever one of its controls changes.
 
-    A saved notebook keeps the last picture, and shows it when it is opened without its kernel.
+    A saved notebook keeps the last image, and shows it when it is opened without its kernel.
 
     Args:
         draw: A function of the controls' values, which returns a `Figure` made without pyplot. If it raises an error,
-            the message replaces the picture, and the error is raised again.
+            the message replaces the image, and the error is raised again.
         **controls: ipywidgets controls, each named after an argument of `draw`.
     """
 
