@@ -41,7 +41,7 @@ def examine_folder(asked: str, folder: Path, afresh: bool = False) -> Findings:
         findings.location = root
         generated = asked in GENERATED or (root / MANIFEST).exists()
         if generated:
-            findings.title = f"Generated substitute for {facts.title}"
+            findings.title = f"Generated stand-in for {facts.title}"
             findings.authority = "manifest"
             findings.expected = _manifest_counts(name, root / MANIFEST)
         splits = READERS[facts.reader](name, root)

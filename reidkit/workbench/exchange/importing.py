@@ -162,7 +162,7 @@ def check_origin(path: Path, people: int, data: Dataset) -> None:
     if people != expected:
         raise ReidkitError(
             f"{path} was trained on {people} people, but {data.name} has {expected} training people. Import it with "
-            "the set that it was trained on, or that set's generated substitute. rk.evaluate(data=...) scores others."
+            "the set that it was trained on, or that set's generated stand-in. rk.evaluate(data=...) scores others."
         )
     named = re.findall(r"(?i)(?:trial|split)[ _-]?(\d+)", "/".join(path.parts[-3:]))
     if named and len(data.splits) > 1 and int(named[-1]) != data.split:

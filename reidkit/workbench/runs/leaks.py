@@ -57,7 +57,7 @@ def refuse_leaks(record: Mapping, pictures: set[str], data: Dataset) -> None:
         is_its_stand_in = data.label == trained.get("stand_in") and data.split == trained["split"]
         if "stand_in" in trained and data.name == trained["data"] and not is_its_stand_in:
             raise ReidkitError(
-                f"{who} was imported with a substitute for {data.name}, so it may have seen the test people of "
+                f"{who} was imported with a stand-in for {data.name}, so it may have seen the test people of "
                 f"{data.label}, split {data.split}. Import it again with the set and split that it was trained on."
             )
         seen = np.intersect1d(data.test.person, trained["training_people"])
