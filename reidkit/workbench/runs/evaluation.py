@@ -180,7 +180,7 @@ def evaluate(
         data: The test set, or a list of sets. By default it is each run's own. For stored scores, give a set's label.
         splits: "all", or the numbers of some of the test set's splits. By default, its present split is used.
         draw: Which samples of the gallery are used: "community", or SYSU-MM01's "official" ones.
-        permutations: The file that holds the official samples, if it is not in the data set's folder.
+        permutations: For the official draw, the path of rand_perm_cam.mat, or "download".
 
     Returns:
         A row for each run, test split and protocol. It has `label`, `protocol`, the scores in percent (`R1`, `R3`,
