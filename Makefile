@@ -28,7 +28,7 @@ pin: .venv/installed  ## after a change to code that is in a run's key
 benchmark: .venv/installed
 	$(BIN)/python -m benchmarks
 
-gpu-report: .venv/installed  ## every GPU measurement, in under ten minutes
+gpu-report: .venv/installed  ## every GPU measurement, within half an hour
 	$(BIN)/python -m benchmarks.gpu
 
 SCALE ?= demo

@@ -1,4 +1,4 @@
-"""`python -m benchmarks.gpu` makes every GPU measurement in under ten minutes, and writes outputs/gpu-report.txt."""
+"""`python -m benchmarks.gpu` makes every GPU measurement within half an hour, and writes outputs/gpu-report.txt."""
 
 import os
 import subprocess
@@ -15,9 +15,9 @@ from reidkit.workbench.files import write_text
 from reidkit.workbench.hardware.cards import require_gpu
 
 STAGES = {  # Python's arguments, and the seconds allowed. A stage also gets what the earlier ones left over.
-    "-m pytest -q tests/gpu/test_cuda.py::test_on_a_real_gpu[training]": 110,
-    "-m benchmarks.learning": 55,
-    "-m benchmarks --parts training --methods agw lpgat cminfonet --accelerate auto --steps 10": 170,
+    "-m pytest -q tests/gpu/test_cuda.py::test_on_a_real_gpu[training]": 420,
+    "-m benchmarks --parts training --methods agw lpgat cminfonet agw+item --steps 10": 600,
+    "-m benchmarks.learning": 480,
     "-m reidkit doctor": 250,
 }
 

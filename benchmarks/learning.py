@@ -1,26 +1,22 @@
-"""`python -m benchmarks.learning [SCALE]`: both headline methods on `ward-ir`, at full size but for 200 steps only."""
+"""`python -m benchmarks.learning [SCALE]`: AGW on `ward-ir`, with five seeds each in float16 and in float32."""
 
 import sys
 
 import reidkit as rk
-from reidkit.presets.scales import QUICK_WARMUP
 
-SHORT = {"epochs": 8, "steps_per_epoch": 25, "decay_epochs": (6,)}
-GENTLE = QUICK_WARMUP["demo"]  # CMInfoNet's own rate needs its long warm-up
+SEEDS = range(5)
+AUTHORS_MAP = 91.2  # of AGW's own code after 25 epochs, in float32
 
 
-def main(scale: str = "paper") -> None:
-    ward = rk.load_data("ward-ir", scale=scale)
-    short = SHORT if scale == "paper" else {}
-    lpgat, cminfonet = rk.presets.lpgat(ward, scale), rk.presets.cminfonet(ward, scale).vary(search_epochs=1)
-    for experiment in (lpgat.vary(**short), cminfonet.vary(**short, **GENTLE)):
-        ((run,),) = rk.train(experiment, progress=lambda *_: None).values()
-        scores, record = rk.evaluate(run, "standard").iloc[0], run.record
-        print(
-            f"{experiment.method}: {record['steps']} steps in {record['seconds']:.1f} s on {record['hardware']}, in "
-            f"{record['precision']}. R1 {scores.R1:.1f}, mAP {scores.mAP:.1f}, collapsed: {record['collapsed']}",
-            flush=True,
-        )
+def main(scale: str = "short") -> None:
+    agw = rk.presets.agw(rk.load_data("ward-ir", scale=scale), scale)
+    for precision in ("float16", "float32"):
+        runs = rk.train(rk.repeat({precision: agw.vary(precision=precision)}, SEEDS), progress=False)
+        scores = rk.evaluate(runs, "standard")
+        record = runs[precision][0].record
+        print(f"{precision}: {record['steps']} steps in {record['seconds']:.0f} s on {record['hardware']}")
+        print(f"mAP {scores.mAP.mean():.1f} ± {scores.mAP.std():.1f}: {scores.mAP.round(1).tolist()}", flush=True)
+    print(f"The authors' code: {AUTHORS_MAP}")
 
 
 if __name__ == "__main__":

@@ -1,7 +1,7 @@
 import os
 import runpy
 import sys
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -143,5 +143,6 @@ def imitated_graphs(monkeypatch):
         return replay
 
     monkeypatch.setattr("reidkit.workbench.speed.cuda.capture", capture)
+    monkeypatch.setattr("reidkit.workbench.speed.cuda.on_side_stream", nullcontext)
     monkeypatch.setattr("reidkit.workbench.speed.cuda.new_pool", lambda: "a pool")
     monkeypatch.setattr("reidkit.workbench.speed.cuda.on_two_streams", rk.models.StripeNet.own_stages)

@@ -217,6 +217,22 @@ def test_the_default_step_gives_the_plain_steps_losses(method, small, trainer_of
         torch.testing.assert_close(weights, trained(build, "auto")[1], **EXACT)
 
 
+@pytest.mark.filterwarnings("error:Training without")
+@pytest.mark.parametrize(("method", "own_loss"), [("lpgat", False), ("cminfonet", False), ("agw", True)])
+def test_a_long_run_is_compiled_and_repeats_itself(method, own_loss, small, trainer_of, monkeypatch):
+    monkeypatch.setattr("reidkit.workbench.speed.acceleration.STEPS_WORTH_COMPILING", 2)
+    if PRETEND:
+        monkeypatch.setattr(torch, "compile", lambda function, **_: function)
+    experiment = small(method).vary(epochs=1)
+    experiment = experiment.with_loss("waits", reads_a_value) if own_loss else experiment
+    build = partial(trainer_of, experiment, torch.float32 if PRETEND else torch.float16, CUDA)
+    logs, weights, used = trained(build, "auto")
+    assert used == ["compile", "block graphs" if own_loss else "graph"]
+    torch.testing.assert_close(logs, trained(build, "none")[0], **CLOSE)
+    if not PRETEND:
+        torch.testing.assert_close(weights, trained(build, "auto")[1], **EXACT)
+
+
 @only_real
 @pytest.mark.parametrize("own_loss", [False, True])
 @pytest.mark.parametrize("precision", ["float32", "float16"])

@@ -27,7 +27,7 @@ def test_a_mode_that_is_unavailable_leaves_the_other_rows():
 @pytest.mark.slow
 def test_the_gpu_report_goes_on_past_a_stage_that_fails_or_overruns(outputs):
     stages = {"-c __import__('time').sleep(600)": 0, "-c 1/0": 60, "-c print('measured')": 60}
-    done = python("-c", f"from benchmarks import gpu; print(gpu.run_stages({stages}), sum(gpu.STAGES.values()) < 590)")
+    done = python("-c", f"from benchmarks import gpu; print(gpu.run_stages({stages}), sum(gpu.STAGES.values()) < 1800)")
     report = Path(os.environ["REIDKIT_OUTPUTS"], "gpu-report.txt").read_text()
     assert [line.split(": ")[1].split(",")[0] for line in report.splitlines() if line.startswith("==")] == [
         "ran out of time",

@@ -174,6 +174,7 @@ def test_replayed_blocks_change_nothing_that_the_users_code_does(change, small, 
     overrides = blocks.faster_blocks(fast, compile_them=False, replay_them=True)
     with overriding(overrides):
         logs = torch.stack(list(fast.steps()))
-    assert sum(isinstance(getattr(block, "fast", None), blocks.BlockGraphs) for block in overrides.values()) >= 1
+    replaced = [method.__self__ for (owner, _), method in overrides.items() if owner is not fast]
+    assert any(isinstance(block.fast, blocks.BlockGraphs) for block in replaced)
     torch.testing.assert_close(logs, torch.stack(list(plain.steps())), rtol=1e-4, atol=1e-5)
     torch.testing.assert_close(fast.model.state_dict(), plain.model.state_dict(), rtol=1e-3, atol=1e-5)

@@ -65,6 +65,7 @@ def accelerated(build: Callable[[], Trainer], mode: str) -> tuple[Trainer, Step,
         if "compile" in wanted:
             torch.compiler.reset()  # earlier runs' variants would count towards torch's limit
         for name in wanted:
+            release_gpu(trainer.device)  # an earlier graph must not be freed in the middle of a capture
             try:
                 found = first_step(build(), [*used, name], scale)
                 check_agreement(found, expected, GRADIENT_TOLERANCES[name])
@@ -72,7 +73,7 @@ def accelerated(build: Callable[[], Trainer], mode: str) -> tuple[Trainer, Step,
                 expected = found
             except Exception as error:
                 warn_of_slower_step(name, error)
-            release_gpu(trainer.device)
+        release_gpu(trainer.device)
     return trainer, faster_step(trainer, used), used
 
 

@@ -71,7 +71,8 @@ def faster_blocks(trainer: Trainer, compile_them: bool, replay_them: bool) -> Ov
             block.in_use = False
         return Trainer.forward(trainer, *arguments)
 
-    return overrides | {(block.block, "forward"): block for block in blocks} | {(trainer, "forward"): new_pass}
+    overrides[trainer, "forward"] = new_pass
+    return overrides | {(fast.block, "forward"): fast.forward for fast in blocks}
 
 
 class FastBlock:
@@ -86,7 +87,7 @@ class FastBlock:
         self.first_conditions: object = None
         self.in_use = False
 
-    def __call__(self, *inputs: Any, **keywords: Any) -> Tensor:
+    def forward(self, *inputs: Any, **keywords: Any) -> Tensor:
         is_usual = self.block.training and torch.is_grad_enabled() and all(map(torch.is_tensor, inputs))
         if keywords or self.in_use or not is_usual or any(map(has_hooks, self.layers[1:])):
             return self.plain(*inputs, **keywords)

@@ -60,17 +60,18 @@ def capture(work: Callable[[], object], pool: Any = None) -> Callable[[], None]:
         graph.capture_begin(pool, capture_error_mode="thread_local")  # the user's other threads may go on using CUDA
         try:
             work()
-        except BaseException:
-            abandon(graph, pool)
-            raise
-        graph.capture_end()
+        finally:
+            end_capture(graph, pool)
     return graph.replay
 
 
-def abandon(graph: torch.cuda.CUDAGraph, pool: Any) -> None:
-    """Ends a failed capture. If CUDA has invalidated it, torch leaves its allocator and generator in capture mode."""
-    with suppress(RuntimeError):
-        return graph.capture_end()
-    torch._C._cuda_endAllocateToPool(torch.cuda.current_device(), pool)
-    torch._C._cuda_releasePool(torch.cuda.current_device(), pool)
-    capture(lambda: torch.zeros(1, device="cuda").zero_())  # one that succeeds resets the generator
+def end_capture(graph: torch.cuda.CUDAGraph, pool: Any) -> None:
+    """Ends a capture. If CUDA has invalidated it, torch would leave its allocator and its generator in capture mode."""
+    try:
+        graph.capture_end()
+    except RuntimeError as error:
+        with suppress(RuntimeError):
+            torch._C._cuda_endAllocateToPool(torch.cuda.current_device(), pool)
+            torch._C._cuda_releasePool(torch.cuda.current_device(), pool)
+        capture(lambda: torch.zeros(1, device="cuda"))  # one that succeeds resets the generator
+        raise RuntimeError("the step waits for the GPU, as .item() does, so it cannot be recorded") from error

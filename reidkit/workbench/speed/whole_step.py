@@ -72,7 +72,7 @@ class ReplayedStep:
             states.append((name, torch.cuda.get_rng_state(self.trainer.device)))
 
         before = python_state(self.trainer)
-        with overriding({(self.trainer, "reseed"): note_state}):
+        with overriding({(self.trainer, "reseed"): note_state}), cuda.on_side_stream("capture"):
             self.update()
         note_state("the end")
         if python_state(self.trainer) != before:
