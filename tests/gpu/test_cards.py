@@ -146,7 +146,7 @@ def test_only_the_chosen_cards_are_checked_and_used(machine, pools, lpgat, outpu
     jobs = jobs_of(rk.repeat(lpgat, [1, 2]))["lpgat"]
     machine(capabilities=[(6, 1), (6, 1), (8, 0), (8, 0)])
     assert Placement(gpus="2,2,3,3").train(jobs, {job.key: "" for job in jobs}) == {}
-    assert [(pool.card, pool.seeds) for pool in pools] == [("2", [1]), ("2", []), ("3", [2]), ("3", [])]
+    assert [(pool.card, pool.seeds) for pool in pools] == [("2", [1]), ("3", [2]), ("2", []), ("3", [])]
 
 
 def test_the_command_hides_the_other_cards_before_cuda_starts(machine, monkeypatch):

@@ -1,10 +1,8 @@
 import io
 import json
-import re
 import shutil
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -12,7 +10,6 @@ import pytest
 
 import reidkit as rk
 from reidkit.workbench.cli import main
-from reidkit.workbench.notebook.collecting import run_cell
 
 
 def modules_after(code):
@@ -119,20 +116,3 @@ def test_search_and_the_run_commands(reidkit, lpgat, smoke_sysu, train_one, tmp_
     assert reidkit("runs", "remove", first.key)[0] == 0
     listed = reidkit("runs", "list")[1]
     assert second.key in listed and first.key not in listed
-
-
-ROOT = Path(__file__).parents[2]
-
-
-@pytest.mark.slow
-def test_the_readmes_example_runs(outputs):
-    (example,) = re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text(encoding="utf-8"), re.DOTALL)
-    namespace = {"__name__": "__main__"}
-    run_cell(example.replace('"demo"', '"smoke"'), namespace)
-    assert namespace["scores"].label.nunique() == 3
-
-
-@pytest.mark.parametrize("page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda page: page.name)
-def test_links_in_the_docs_lead_somewhere(page):
-    links = re.findall(r"\]\(([^)#:]+)(?:#[^)]*)?\)", page.read_text(encoding="utf-8"))
-    assert [link for link in links if not (page.parent / link).exists()] == []

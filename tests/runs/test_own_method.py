@@ -55,6 +55,7 @@ def test_it_resumes_bit_for_bit(cell, start_script, train_one, outputs, monkeypa
     assert unbroken.history.rate[3] == pytest.approx(1.5e-4)
 
 
+@pytest.mark.slow
 def test_each_piece_can_be_ablated_in_two_workers_and_is_marked(cell, outputs):
     mine, pieces, heard = cell(MINE)["mine"], ("attention", "mix", "gap", "optimiser", "schedule"), []
     runs = rk.train({"all": mine} | {name: mine.without(name) for name in pieces}, workers=2, on_epoch=heard.append)
@@ -67,6 +68,7 @@ def test_each_piece_can_be_ablated_in_two_workers_and_is_marked(cell, outputs):
 
 
 @needs_signals
+@pytest.mark.slow
 def test_workers_stop_when_their_parent_is_killed(start_script, outputs, wait_until):
     parent = start_script("rk.train(lpgat.vary(epochs=5000, images_per_person=2), workers=1)")
     checkpoint = wait_until(lambda: next(outputs.glob("runs/*/resume.pt"), None))

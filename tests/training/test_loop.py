@@ -78,7 +78,7 @@ def test_the_bottleneck_is_not_weighted_twice(cminfonet, trainer_of):
 def test_losses_get_float32(cminfonet, trainer_of):
     trainer, kinds = trainer_of(cminfonet, torch.bfloat16), set()
     features = trainer.features(next(trainer.batches(0)))
-    features.apply(lambda tensor: kinds.add(tensor.dtype))
+    features.apply(lambda tensor: kinds.add(tensor.dtype) or tensor)
     assert kinds == {torch.float32, torch.int64, torch.bool}
 
 
