@@ -15,7 +15,7 @@ from pathlib import Path
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from reidkit.workbench.data.naming import parse_paths
+from reidkit.workbench.data.readers import parse_paths
 from reidkit.workbench.scoring.protocols import build_protocol
 from reidkit.workbench.scoring.scores import read_features, score
 

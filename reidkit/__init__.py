@@ -5,24 +5,13 @@ from typing import TYPE_CHECKING
 
 __version__ = "0.3.0.dev0"
 
-_MODULES = {
-    "augmentations": "reidkit.augmentations",
-    "losses": "reidkit.losses",
-    "metrics": "reidkit.metrics",
-    "models": "reidkit.models",
-    "presets": "reidkit.presets",
-    "training": "reidkit.training",
-    "data": "reidkit.workbench.data",
-    "lessons": "reidkit.workbench.lessons",
-    "report": "reidkit.workbench.report",
-    "runs": "reidkit.workbench.runs",
-    "scoring": "reidkit.workbench.scoring",
-}
+_CORE = ("augmentations", "losses", "metrics", "models", "presets", "training")
+_WORKBENCH = ("data", "lessons", "report", "runs", "scoring")
 _HOMES = {
     "Features": "reidkit.features",
     "ReidkitError": "reidkit.errors",
     "repeat": "reidkit.experiment",
-    "Notebook": "reidkit.workbench.notebook",
+    "Notebook": "reidkit.workbench.notebook.context",
     "load_data": "reidkit.workbench.data",
     "score": "reidkit.workbench.scoring",
     "plan": "reidkit.workbench.jobs.plan",
@@ -33,7 +22,7 @@ _HOMES = {
     "export": "reidkit.workbench.exchange.exporting",
     "compare": "reidkit.workbench.report",
     "summarise": "reidkit.workbench.report",
-    "search": "reidkit.workbench.crop_search",
+    "search": "reidkit.workbench.crop_search.pipeline",
     "import_checkpoint": "reidkit.workbench.exchange.importing",
     "open_run": "reidkit.workbench.runs.store",
     "list_runs": "reidkit.workbench.runs.store",
@@ -56,14 +45,14 @@ if TYPE_CHECKING:  # editors and type checkers see these names, and no others
     from reidkit.workbench import report as report
     from reidkit.workbench import runs as runs
     from reidkit.workbench import scoring as scoring
-    from reidkit.workbench.crop_search import search as search
+    from reidkit.workbench.crop_search.pipeline import search as search
     from reidkit.workbench.data import load_data as load_data
     from reidkit.workbench.exchange.exporting import export as export
     from reidkit.workbench.exchange.importing import import_checkpoint as import_checkpoint
     from reidkit.workbench.jobs.dispatch import train as train
     from reidkit.workbench.jobs.loss_check import check_loss as check_loss
     from reidkit.workbench.jobs.plan import plan as plan
-    from reidkit.workbench.notebook import Notebook as Notebook
+    from reidkit.workbench.notebook.context import Notebook as Notebook
     from reidkit.workbench.report import compare as compare
     from reidkit.workbench.report import summarise as summarise
     from reidkit.workbench.runs.embedding import embed as embed
@@ -74,11 +63,13 @@ if TYPE_CHECKING:  # editors and type checkers see these names, and no others
     from reidkit.workbench.runs.store import remove_run as remove_run
     from reidkit.workbench.scoring import score as score
 else:
-    __all__ = [*_MODULES, *_HOMES]
+    __all__ = [*_CORE, *_WORKBENCH, *_HOMES]
 
     def __getattr__(name: str) -> object:
-        if name in _MODULES:
-            return import_module(_MODULES[name])
+        if name in _CORE:
+            return import_module(f"reidkit.{name}")
+        if name in _WORKBENCH:
+            return import_module(f"reidkit.workbench.{name}")
         if name in _HOMES:
             return getattr(import_module(_HOMES[name]), name)
         raise AttributeError(f"module 'reidkit' has no attribute {name!r}")

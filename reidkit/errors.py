@@ -1,6 +1,6 @@
 """The error that users can act on, and the wording shared by all checks of names."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from difflib import get_close_matches
 
 
@@ -31,3 +31,10 @@ def unknown(kind: str, name: object, known: Iterable[str]) -> ReidkitError:
     nearest = get_close_matches(str(name), choices, n=1)
     hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
     return ReidkitError(f"Unknown {kind} {name!r}.{hint} Choose from: {', '.join(choices) or 'nothing here'}.")
+
+
+def check_known(kind: str, *names: object, among: Collection) -> None:
+    """Raises the error of `unknown` for the first of `names` that is not among the known ones."""
+    for name in names:
+        if name not in among:
+            raise unknown(kind, name, map(str, among))

@@ -4,17 +4,3 @@ from reidkit.experiment.experiment import Experiment, Search
 from reidkit.experiment.part import NETWORK, Insertion, Part, Term
 from reidkit.experiment.recipe import Recipe, Testing
 from reidkit.experiment.rows import Rows, expand, repeat
-
-__all__ = [
-    "NETWORK",
-    "Experiment",
-    "Insertion",
-    "Part",
-    "Recipe",
-    "Rows",
-    "Search",
-    "Term",
-    "Testing",
-    "expand",
-    "repeat",
-]

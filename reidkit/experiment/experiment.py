@@ -9,7 +9,7 @@ from pydantic import Field
 
 from reidkit.errors import ReidkitError, unknown
 from reidkit.experiment import part, variant
-from reidkit.experiment.part import Insertion, Maker, Part, Term, Weight, checked_module
+from reidkit.experiment.part import Insertion, Maker, Options, Part, Term, Weight, checked_module
 from reidkit.experiment.recipe import FOLLOW_EPOCHS, Parent, Recipe, SearchSchedule, Testing, converted, moved
 from reidkit.experiment.variant import GENERAL, Description, plain
 from reidkit.scale import Scale
@@ -22,11 +22,11 @@ class Search:
     """A first stage that learns the network's `gates`, with its own losses, whenever its `searched_option` is on."""
 
     losses: Mapping[str, Term]
-    network_options: Mapping[str, Any]  # fixed during the search, so that ablations share it
+    network_options: Options  # fixed during the search, so that ablations share it
     schedule: SearchSchedule
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(frozen=True, eq=False)
 class Experiment:
     """Everything that decides what a run trains. A preset makes one, and each method below returns a changed copy."""
 
@@ -177,7 +177,7 @@ class Experiment:
             testing=self.testing.changed(given[GENERAL]),
         )
 
-    def _with_recipe(self, changes: Mapping[str, Any]) -> Self:
+    def _with_recipe(self, changes: Options) -> Self:
         """Applies those of `changes` that belong to the recipe, as `vary` describes."""
         recipe = self.recipe.changed(changes)
         if changes.get("rate_shares"):

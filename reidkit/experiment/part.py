@@ -17,6 +17,8 @@ from reidkit.experiment.recipe import converted
 
 CLOCK = ("progress", "epoch", "epochs", "step", "steps_per_epoch")  # how far training has come
 Maker = Callable[..., Any]
+Names = tuple[str, ...]
+Options = Mapping[str, Any]
 Weight = float | Maker
 
 
@@ -24,9 +26,9 @@ Weight = float | Maker
 class Role:
     """What training supplies to a kind of component. Its other arguments are options."""
 
-    inputs: tuple[str, ...] = ()  # every call gets these, by position
-    built_with: tuple[str, ...] = ()  # a class gets those that its constructor names
-    called_with: tuple[str, ...] = ()  # a call gets those that it names without a default
+    inputs: Names = ()  # every call gets these, by position
+    built_with: Names = ()  # a class gets those that its constructor names
+    called_with: Names = ()  # a call gets those that it names without a default
 
 
 NETWORK = Role(built_with=("people", "image_size", "pretrained"))
@@ -65,10 +67,10 @@ class Part:
 
     maker: Maker
     role: Role
-    options: Mapping[str, Any] = field(default_factory=dict)
+    options: Options = field(default_factory=dict)
 
     @classmethod
-    def of(cls, maker: Maker, role: Role, options: Mapping[str, Any]) -> "Part":
+    def of(cls, maker: Maker, role: Role, options: Options) -> "Part":
         """Checks a maker and its options, and fills in the defaults. A module is copied as it is now."""
         if not callable(maker):
             raise ReidkitError(f"Expected a function, a module class or a module, but found {maker!r:.80}.")
@@ -111,7 +113,7 @@ class Part:
         return partial(forward, None) if inspect.isclass(self.maker) else forward
 
     @property
-    def asks(self) -> tuple[str, ...]:
+    def asks(self) -> Names:
         """Those of the role's `called_with` that each call needs."""
         if not self.role.inputs:
             return ()
@@ -119,7 +121,7 @@ class Part:
         return tuple(a.name for a in arguments if a.name in self.role.called_with and a.default is a.empty)
 
     @property
-    def built_with(self) -> tuple[str, ...]:
+    def built_with(self) -> Names:
         """Those of the role's `built_with` that the constructor takes."""
         named = named_arguments(self.maker) if inspect.isclass(self.maker) else {}
         return tuple(name for name in self.role.built_with if name in named)
@@ -141,7 +143,7 @@ class Part:
         """The default of each option that has one."""
         return {name: a.default for name, a in self.arguments.items() if a.default is not a.empty}
 
-    def changed(self, changes: Mapping[str, Any]) -> "Part":
+    def changed(self, changes: Options) -> "Part":
         """Returns a copy with these options, each converted to its annotated type if it has one."""
         options = dict(self.options)
         for name, value in changes.items():

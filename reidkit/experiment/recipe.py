@@ -43,7 +43,7 @@ def moved(marks: Any, epochs: int, new_epochs: int) -> Any:
     return max(1, round(marks * new_epochs / epochs))
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(frozen=True, eq=False)
 class Parent:
     """A finished run as the start of another: what `vary(weights=run)` keeps of it."""
 

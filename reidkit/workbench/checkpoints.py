@@ -16,6 +16,7 @@ from reidkit.training.optimiser import parameters_of
 from reidkit.workbench.fingerprint.libraries import library
 from reidkit.workbench.fingerprint.values import MODULE_INTERNALS, HeldValues
 
+State = dict[str, Any]
 Change = Callable[[Tensor], Any]
 KIND = "reidkit kind"  # marks a value that is stored as something simpler
 REBUILD: dict[str, Callable[[Any], Any]] = {
@@ -136,7 +137,7 @@ def moments(trainer: Trainer) -> list[Tensor]:
     return [tensor for state in states for tensor in state.values()]
 
 
-def optimiser_state(optimiser: Optimizer, change: Change) -> dict[str, Any]:
+def optimiser_state(optimiser: Optimizer, change: Change) -> State:
     """Returns an optimiser's state and options. Its own `state_dict` may leave some out, and loading casts others."""
     weights = parameters_of(optimiser)
     state = getattr(optimiser, "state", {})
@@ -155,7 +156,7 @@ def optimiser_state(optimiser: Optimizer, change: Change) -> dict[str, Any]:
         ) from None
 
 
-def restore_optimiser(optimiser: Optimizer, saved: dict[str, Any]) -> None:
+def restore_optimiser(optimiser: Optimizer, saved: State) -> None:
     """Fills the optimiser's own containers, which a wrapper may share with an inner optimiser."""
     weights = parameters_of(optimiser)
     state = {weights[number]: value for number, value in saved["of weights"].items()} | saved["others"]
@@ -164,7 +165,7 @@ def restore_optimiser(optimiser: Optimizer, saved: dict[str, Any]) -> None:
         group.update(options)
 
 
-def state_of(trainer: Trainer) -> dict[str, Any]:
+def state_of(trainer: Trainer) -> State:
     """Returns all that training has changed. Its tensors share memory with the live ones."""
 
     def detached(tensor: Tensor) -> Any:
@@ -182,10 +183,10 @@ def state_of(trainer: Trainer) -> dict[str, Any]:
     }
 
 
-def restore(trainer: Trainer, state: dict[str, Any], steps_done: int) -> None:
+def restore(trainer: Trainer, state: State, steps_done: int) -> None:
     """Puts back what `state_of` returned, in this or an earlier version of reidkit."""
     trainer.steps_done = steps_done
-    found: dict[str, Any] = holders(trainer)
+    found: State = holders(trainer)
     for name, saved in state.get("buffers", {}).items():
         path, _, own_name = name.rpartition(".")
         live = getattr(found[path], own_name, None)

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import reidkit as rk
-from reidkit.errors import ReidkitError, unknown
+from reidkit.errors import ReidkitError, check_known
 
 
 def reproduce(scale: str | None, data: list[str] | None, given: list[Any], **options: Any) -> None:
@@ -81,8 +81,7 @@ def export(key: str, file: Path, label: str | None) -> None:
     """Write a run as a .pt2 or .onnx file that needs no reidkit, with a model card."""
     run = rk.open_run(key)
     if label is not None:
-        if label not in run.rows:
-            raise unknown(f"row of run {run.key}:", label, map(str, run.rows))
+        check_known(f"row of run {run.key}:", label, among=run.rows)
         run = run.rows[label]
     path = rk.export(run, file)
     print(f"Wrote {path}, checked against rk.embed, and its model card, {path}.md")

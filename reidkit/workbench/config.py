@@ -7,7 +7,7 @@ from typing import Any
 
 from platformdirs import user_cache_path
 
-from reidkit.errors import ReidkitError, unknown
+from reidkit.errors import ReidkitError, check_known
 
 KEYS = ("outputs", "data", "slurm")
 
@@ -37,9 +37,7 @@ def read_config() -> dict[str, Any]:
         raise ReidkitError(
             f"Cannot read {path} as UTF-8 TOML: {error}. Put Windows paths in single quotes, as in 'D:\\data'."
         ) from error
-    for key in config:
-        if key not in KEYS:
-            raise unknown(f"key in {path}:", key, KEYS)
+    check_known(f"key in {path}:", *config, among=KEYS)
     outputs = config.get("outputs", "outputs")
     if not isinstance(outputs, str) or not outputs:
         raise ReidkitError(f"outputs in {path} takes a folder in quotes, as in outputs = 'results'. Found {outputs!r}.")

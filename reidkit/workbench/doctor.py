@@ -11,7 +11,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import loky
 import numpy as np
 import pandas as pd
 import torch
@@ -19,10 +18,8 @@ from tqdm import tqdm
 
 from reidkit import __version__, presets
 from reidkit.errors import ReidkitError, reason
-from reidkit.experiment import Experiment
 from reidkit.training.loop import Trainer
 from reidkit.training.sampling import epoch_length
-from reidkit.workbench import data
 from reidkit.workbench.config import cache_folder, outputs_folder
 from reidkit.workbench.files import lock, writing
 from reidkit.workbench.hardware.cards import gpu_fault, listed_cards
@@ -36,7 +33,8 @@ from reidkit.workbench.hardware.device import (
 )
 from reidkit.workbench.hardware.meter import seconds_each
 from reidkit.workbench.jobs.estimates import batch_size, estimate
-from reidkit.workbench.jobs.workers import follow_parent, gpu_environments
+from reidkit.workbench.jobs.workers import gpu_environments, start_worker
+from reidkit.workbench.runs.formats import preset
 from reidkit.workbench.speed.acceleration import accelerated
 
 Report = dict[str, Any]
@@ -65,14 +63,9 @@ def examine_folder(name: str, folder: Path) -> Report:
     return found
 
 
-def on_sysu(name: str, scale: str) -> Experiment:
-    """Returns a preset for a set of SYSU-MM01's size that needs no files."""
-    return presets.named(name)(data.outline("sysu"), scale)
-
-
 def examine_preset(name: str, scale: str, device: torch.device) -> Report:
     """Measures a preset's step. Its search counts towards the hours."""
-    experiment = on_sysu(name, scale)
+    experiment = preset(name, scale)
     recipe = experiment.recipe
     stages = [stage for stage in (experiment, experiment.search_stage()) if stage]
     try:
@@ -91,7 +84,7 @@ def examine_preset(name: str, scale: str, device: torch.device) -> Report:
 
 def try_mode(mode: str, scale: str) -> Report:
     """Times an acceleration mode. It raises if the mode fails, or disagrees with the plain step."""
-    experiment = on_sysu(TRIED_ON, scale)
+    experiment = preset(TRIED_ON, scale)
     device = default_device()
     noise = np.random.default_rng(0).integers(256, size=(64, *experiment.recipe.image_size, 3), dtype=np.uint8)
     pixels = PixelSource(noise, device)
@@ -110,7 +103,7 @@ def try_mode(mode: str, scale: str) -> Report:
 def in_own_process(seconds: float, *arguments: str) -> Report:
     """Calls `try_mode` in a process that is stopped after `seconds`, since a compiler can take minutes."""
     (environment,) = gpu_environments(default_device().index)
-    pool = loky.ProcessPoolExecutor(1, initializer=follow_parent, initargs=(os.getpid(),), env=environment)
+    pool = start_worker(environment)
     try:
         return pool.submit(try_mode, *arguments).result(max(seconds, 0))
     except TimeoutError:

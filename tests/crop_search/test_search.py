@@ -11,7 +11,8 @@ from PIL import Image
 
 import reidkit as rk
 from reidkit.metrics import unit_rows
-from reidkit.workbench.crop_search import nearest, sheets
+from reidkit.workbench.crop_search import nearest
+from reidkit.workbench.crop_search import result as sheets
 from reidkit.workbench.crop_search.pairs import Pairs
 from reidkit.workbench.data import prepare
 from reidkit.workbench.data.crops import Crops

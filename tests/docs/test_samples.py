@@ -8,7 +8,7 @@ import pytest
 from matplotlib import pyplot
 
 import reidkit as rk
-from reidkit.workbench.notebook.collecting import run_cell
+from reidkit.workbench.notebook.executing import run_cell
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]

@@ -23,7 +23,7 @@ from reidkit.workbench.hardware.device import PixelSource, choose_precision, def
 from reidkit.workbench.identity.behaviour import Behaviour
 from reidkit.workbench.jobs import estimates
 from reidkit.workbench.jobs.dispatch import Placement
-from reidkit.workbench.notebook.collecting import run_cell
+from reidkit.workbench.notebook.executing import run_cell
 from reidkit.workbench.notebook.library import notebooks_in, packaged_notebooks
 from reidkit.workbench.scoring.embedding import embed_pixels
 from reidkit.workbench.speed.acceleration import accelerated

@@ -13,8 +13,8 @@ from reidkit.workbench.hardware.cards import gpu_fault, refuse_idle_gpu
 from reidkit.workbench.jobs.dispatch import Placement
 from reidkit.workbench.jobs.fit import TrainingOptions
 from reidkit.workbench.jobs.matching import jobs_of
-from reidkit.workbench.jobs.packing import PackedJob
 from reidkit.workbench.jobs.slurm import Cluster
+from reidkit.workbench.jobs.workers import PackedJob
 
 CU130 = ["sm_75", "sm_80", "sm_86", "sm_90", "sm_100", "sm_120"]
 

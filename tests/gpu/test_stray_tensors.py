@@ -6,7 +6,7 @@ import torch
 from torch.nn import functional as F
 
 import reidkit as rk
-from reidkit.workbench.jobs.stray_tensors import StrayTensors
+from reidkit.workbench.jobs.loss_check import StrayTensors
 
 KEPT = torch.ones(4)
 # on_cuda.py checks these verdicts against CUDA's.

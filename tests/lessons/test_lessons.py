@@ -17,8 +17,8 @@ from matplotlib import pyplot as plt
 
 import reidkit as rk
 from reidkit.workbench.config import outputs_folder
-from reidkit.workbench.notebook.collecting import collect
 from reidkit.workbench.notebook.document import Document
+from reidkit.workbench.notebook.executing import collect
 from reidkit.workbench.notebook.library import PAPERS, folder_of, notebooks_in, packaged_notebooks
 
 pytestmark = pytest.mark.xdist_group("lessons")

@@ -7,8 +7,8 @@ import pytest
 
 import reidkit as rk
 from reidkit.workbench.config import outputs_folder
-from reidkit.workbench.notebook.conversions import convert
 from reidkit.workbench.notebook.document import Document
+from reidkit.workbench.notebook.parameters import convert
 from reidkit.workbench.notebook.sources import parse_entries, source_for
 
 DEFAULTS = {"amp": True, "values": [1, 2], "size": (1, 2), "rate": 0.1, "seed": 0, "seeds": [], "data": [], "path": ""}

@@ -8,7 +8,7 @@ from nbclient.exceptions import DeadKernelError
 
 import reidkit as rk
 from reidkit.workbench.notebook import executing
-from reidkit.workbench.notebook.collecting import collect
+from reidkit.workbench.notebook.executing import collect
 from reidkit.workbench.notebook.library import select
 
 OWN_LOSS = """

@@ -15,9 +15,9 @@ from reidkit.training.augmentation import Normalise
 from reidkit.training.network import build_network
 from reidkit.workbench.data import Images
 from reidkit.workbench.report import plots
+from reidkit.workbench.report.plots.curves import draw_histories
 from reidkit.workbench.report.plots.embeddings import d_prime, pair_counts, sample_people
 from reidkit.workbench.report.plots.grad_cam import grad_cam
-from reidkit.workbench.report.plots.training import draw_histories
 from reidkit.workbench.report.provenance import provenance_of
 from reidkit.workbench.scoring import trials_of
 from reidkit.workbench.scoring.embedding import embed_pixels
@@ -122,7 +122,7 @@ def test_an_unfinished_run_is_drawn_as_far_as_it_got_with_its_monitoring(full, o
 
 def test_a_live_plot_updates_one_display_at_the_start_and_end_of_a_quick_run(monkeypatch):
     shown = []
-    monkeypatch.setattr("reidkit.workbench.report.plots.training.get_ipython", lambda: "a shell")
+    monkeypatch.setattr("reidkit.workbench.report.plots.curves.get_ipython", lambda: "a shell")
     monkeypatch.setattr("IPython.display.DisplayHandle.display", lambda _, figure: shown.append(("new", figure)))
     monkeypatch.setattr("IPython.display.DisplayHandle.update", lambda _, figure: shown.append(("again", figure)))
     live = plots.live(every=3600)

@@ -62,7 +62,7 @@ def test_scores_survive_a_csv_file(scored, tmp_path):
     scores.to_csv(tmp_path / "scores.csv")
     saved = pd.read_csv(tmp_path / "scores.csv")
     pd.testing.assert_frame_equal(rk.summarise(saved), rk.summarise(scores))
-    assert results(saved)[0].scores["cmc"].tolist() == scores["cmc"].tolist()
+    assert [row.cmc for row in results(saved)[0].rows] == scores["cmc"].tolist()
     assert rk.summarise([saved, scores])["runs"].item() == 2
 
 
@@ -151,7 +151,7 @@ def test_every_score_of_a_random_mix_counts_once_in_its_own_row(scored, seed):
     summary = rk.summarise(scores).sort_values("R1")
     assert summary["R1"].tolist() == pytest.approx([mean for mean, _ in rows])
     assert [sorted(keys.split()) for keys in summary["run_keys"]] == [sorted(runs) for _, runs in rows]
-    assert sum(len(result.scores) for result in results(scores)) == len(frames)
+    assert sum(len(result.rows) for result in results(scores)) == len(frames)
     for item in (None, "cminfonet/table4"):
         lines = [row for grid in rk.compare(scores, item).grids for block in grid.blocks for row in block.rows]
         means = [row[2].split()[0] for row in lines if row[1].startswith("measured")]

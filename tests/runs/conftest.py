@@ -7,7 +7,7 @@ import time
 
 import pytest
 
-from reidkit.workbench.notebook.collecting import run_cell
+from reidkit.workbench.notebook.executing import run_cell
 
 
 @pytest.fixture

@@ -7,8 +7,7 @@ import torch
 import reidkit as rk
 from reidkit.workbench.jobs.fit import TrainingOptions
 from reidkit.workbench.jobs.matching import jobs_of
-from reidkit.workbench.jobs.packing import PackedJob
-from reidkit.workbench.jobs.workers import gpu_environments
+from reidkit.workbench.jobs.workers import PackedJob, gpu_environments
 
 CELL = """
 import dataclasses, os, time

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from reidkit.workbench.data.naming import parse_paths
+from reidkit.workbench.data.readers import parse_paths
 
 
 @pytest.fixture(scope="session")

@@ -8,7 +8,7 @@ import pytest
 from scipy.io import savemat
 
 from reidkit import ReidkitError, score
-from reidkit.workbench.data.naming import parse_paths
+from reidkit.workbench.data.readers import parse_paths
 from reidkit.workbench.scoring import draws
 from reidkit.workbench.scoring.protocols import build_protocol
 

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from reidkit import ReidkitError
-from reidkit.workbench.data.naming import parse_paths
 from reidkit.workbench.data.paths import is_image
+from reidkit.workbench.data.readers import parse_paths
 
 # set, path, (person, camera, infrared, is_query)
 NAMES = [

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from reidkit import score
-from reidkit.workbench.data.naming import parse_paths
+from reidkit.workbench.data.readers import parse_paths
 from reidkit.workbench.scoring.draws import PERMUTATIONS_SHA256
 from reidkit.workbench.scoring.protocols import PROTOCOLS, build_protocol
 from reidkit.workbench.scoring.scores import read_features

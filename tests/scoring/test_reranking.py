@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from reidkit import ReidkitError, score
 from reidkit.metrics import reranked_distances, reranking, similarity, unit_rows
-from reidkit.workbench.data.naming import parse_paths
+from reidkit.workbench.data.readers import parse_paths
 from reidkit.workbench.scoring.protocols import build_protocol
 
 

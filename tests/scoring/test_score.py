@@ -7,7 +7,7 @@ import pytest
 
 from reidkit import ReidkitError, score
 from reidkit.metrics import similarity
-from reidkit.workbench.data.naming import parse_paths
+from reidkit.workbench.data.readers import parse_paths
 from reidkit.workbench.scoring.protocols import PROTOCOLS, build_protocol
 from reidkit.workbench.scoring.scores import ranked_matches, score_protocol
 

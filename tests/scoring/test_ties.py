@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from reidkit import ReidkitError, score
-from reidkit.workbench.data.naming import parse_paths
+from reidkit.workbench.data.readers import parse_paths
 from reidkit.workbench.scoring import build_protocol
 from reidkit.workbench.scoring.scores import ranked_matches
 

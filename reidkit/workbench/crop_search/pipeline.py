@@ -15,8 +15,7 @@ from reidkit.experiment.recipe import converted
 from reidkit.workbench.crop_search import out_folder
 from reidkit.workbench.crop_search.nearest import rank, unit_features
 from reidkit.workbench.crop_search.pairs import NO_PAIRS, read_pairs
-from reidkit.workbench.crop_search.result import SearchResult, as_csv, match_table, provenance
-from reidkit.workbench.crop_search.sheets import sheet_pages
+from reidkit.workbench.crop_search.result import SearchResult, as_csv, match_table, provenance, sheet_pages
 from reidkit.workbench.crop_search.threshold import Threshold, place
 from reidkit.workbench.data.copies import find_copies
 from reidkit.workbench.data.crops import check_readable, list_crops

@@ -1,25 +1,34 @@
-"""What a search returns, and the table of matches."""
+"""What a search returns: a summary, the table of matches, and contact sheets of the first queries' first matches."""
 
 import re
 from dataclasses import dataclass
+from io import BytesIO
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from matplotlib import font_manager
 
-from reidkit.workbench.crop_search import sheets
 from reidkit.workbench.crop_search.nearest import Nearest
-from reidkit.workbench.crop_search.out_folder import RECORD
+from reidkit.workbench.crop_search.out_folder import PAGES, RECORD, SHEETS
 from reidkit.workbench.crop_search.threshold import Threshold
+from reidkit.workbench.data import prepare
 from reidkit.workbench.data.crops import Crops
+from reidkit.workbench.data.facts import set_facts
 from reidkit.workbench.data.findings import some
 from reidkit.workbench.data.folders import printable
+from reidkit.workbench.report.plots import match_sheet
+from reidkit.workbench.report.style import MUTED, plain
 from reidkit.workbench.report.tables.escaping import spreadsheet
 from reidkit.workbench.runs import Run
-from reidkit.workbench.runs.set_facts import set_facts
+
+ROWS = 8  # on one page
+RANKS = 10
+THUMBNAIL = (128, 64)
+LETTERS = 13  # in a caption's line
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(frozen=True, eq=False)
 class SearchResult:
     """What `rk.search` found. Printing it gives a summary."""
 
@@ -53,11 +62,11 @@ class SearchResult:
             lines.append(f"No match for {len(self.unmatched):,} of {queries:,} queries{names}.")
         if self.ignored:
             lines.append(f"Not searched: {some(self.ignored)}. {RECORD} lists them all.")
-        shown = min(queries, sheets.ROWS * len(self.sheets))
+        shown = min(queries, ROWS * len(self.sheets))
         lines.append(
             f"Matches: {printable(self.csv)}\n"
             f"Contact sheet, beside it: {', '.join(sheet.name for sheet in self.sheets)} "
-            f"(the first {shown} of {queries:,} queries, to rank {min(ranks, sheets.RANKS)})"
+            f"(the first {shown} of {queries:,} queries, to rank {min(ranks, RANKS)})"
         )
         return "\n".join(lines)
 
@@ -91,3 +100,44 @@ def as_csv(table: pd.DataFrame) -> bytes:
 def _as_text(name: str) -> object:
     """Keeps a spreadsheet from taking a name for a formula or, like 007 and 3/12, for a number or a date."""
     return f"'{name}" if re.fullmatch(r"\d[\d.,:/eE%-]*", name) else spreadsheet(name)
+
+
+def sheet_pages(queries: Crops, gallery: Crops, nearest: Nearest, cut: float | None, source: str) -> dict[str, bytes]:
+    """Draws PNG files, by name.
+
+    Matches at or under the threshold `cut` are faded. `source` names the run.
+    """
+    pages = {}
+    threshold = -np.inf if cut is None else cut
+    shown = min(len(queries), ROWS * PAGES)
+    for name, first in zip(SHEETS, range(0, shown, ROWS), strict=False):
+        rows = range(first, min(first + ROWS, shown))
+        images = []
+        captions = []
+        for row in rows:
+            query = queries.paths[row]
+            similarities = nearest.similarities[row, :RANKS]
+            images.append([prepare(query, THUMBNAIL)])
+            captions.append([short_name(queries, query) + ("\n" if similarities[0] > threshold else "\nno match")])
+            for match, similarity in zip(nearest.matches[row], similarities, strict=False):
+                image = prepare(gallery.paths[match], THUMBNAIL)
+                images[-1].append(image if similarity > threshold else image // 3 + 170)
+                captions[-1].append(f"{short_name(gallery, gallery.paths[match])}\n{similarity:.3f}")
+        figure = match_sheet(images, captions)
+        note = f"{source}\nQueries {first + 1} to {rows.stop} of {len(queries):,}. matches.csv has them all."
+        if cut is not None:
+            note += f"\nFaded: not above the threshold, {cut:.4f}."
+        figure.text(0.01, 0, plain(note), va="top", fontsize=8, color=MUTED)
+        content = BytesIO()
+        figure.savefig(content, format="png", dpi=110, bbox_inches="tight", facecolor="white")
+        pages[name] = content.getvalue()
+    return pages
+
+
+def short_name(crops: Crops, path: Path) -> str:
+    """Returns the end of the name, without its extension, and with "?" for each letter that the font lacks."""
+    name = crops.name(path.with_suffix(""))
+    if len(name) > LETTERS:
+        name = f"…{name[1 - LETTERS :]}"
+    font = font_manager.get_font(font_manager.findfont(font_manager.FontProperties()))
+    return "".join(letter if letter.isprintable() and font.get_char_index(ord(letter)) else "?" for letter in name)

@@ -8,6 +8,7 @@ import json
 import os
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import cache, lru_cache
 from pathlib import Path
 from typing import NamedTuple
@@ -71,7 +72,10 @@ def examine_files(root: Path, paths: list[str], afresh: bool = False) -> tuple[d
     The facts are remembered in the cache. `afresh` decodes every file again.
     """
     index = cache_folder() / "contents" / f"{digest_of([str(root.resolve()), decoder_version()])[:32]}.txt"
-    known = {} if afresh else _read_index(index)
+    known: dict[str, FileFacts] = {}
+    if not afresh:
+        with suppress(OSError, ValueError):  # an index that is absent or damaged counts as empty
+            known.update(_parse_index(index.read_bytes()))
     by_sha256 = {facts.sha256: facts for facts in known.values()}
     faults = {}
 
@@ -136,14 +140,6 @@ def _read(file: Path) -> tuple[str, str]:
         return stamp(status) if age >= CLOCK_TICK_NS else "", file_digest(file)
     except OSError as error:
         raise ReidkitError(f"{file} is missing or cannot be opened ({error.strerror}). Put it back.") from error
-
-
-def _read_index(index: Path) -> dict[str, FileFacts]:
-    """Reads the remembered facts. An index that is absent or damaged counts as empty."""
-    try:
-        return dict(_parse_index(index.read_bytes()))
-    except (OSError, ValueError):
-        return {}
 
 
 @lru_cache(maxsize=2)

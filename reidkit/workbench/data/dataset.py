@@ -1,6 +1,6 @@
 """A data set that is ready to train and score on."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -21,7 +21,7 @@ class Dataset:
     label: str  # what tables and file names call it: "sysu", "generated-sysu", "sysu-held-out"
     generated: bool
     population: str  # equal for two sets exactly when their identity numbers mean the same people
-    all_splits: Splits = field(repr=False)
+    all_splits: Splits
     split: int = 1
     is_held_out: bool = False
 

@@ -4,11 +4,13 @@ import re
 import tomllib
 from collections.abc import Collection
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
 from pydantic import TypeAdapter
 
-from reidkit.errors import unknown
+from reidkit.errors import check_known
 
 STANDARD = "standard"
 DIRECTIONS = ("visible-to-infrared", "infrared-to-visible")
@@ -68,18 +70,31 @@ GENERATED = {f"generated-{name}": name for name in SETS if name not in WARD_SETS
 NAMES = (*SETS, *GENERATED)
 
 
-def benchmark(name: str) -> Benchmark:
-    """Returns the facts about the set `name`."""
-    if name not in SETS:
-        raise unknown("data set", name, SETS)
-    return SETS[name]
-
-
 def how_to_obtain(name: str) -> str:
     """Says where the real set comes from, what its terms are, and how to give reidkit a copy."""
-    facts = benchmark(name)
+    check_known("data set", name, among=SETS)
+    facts = SETS[name]
     return (
         f"{facts.title}: {facts.source}\nTerms: {facts.terms}\n"
         f"To use your copy, unpack it and pass its folder (--data {name}=PATH), "
         f"or put {name} = 'PATH' under [data] in reidkit.toml."
     )
+
+
+class SetFacts(NamedTuple):
+    """The facts about a data set that decide what a score on it is worth."""
+
+    name: str  # the benchmark that it is or substitutes for, or the label of an own set
+    generated: bool  # a program drew its people
+    held_out: bool  # its test identities were taken from the training set
+    simulated_infrared: bool  # its infrared images were made from colour photographs
+
+
+@cache
+def set_facts(label: str) -> SetFacts:
+    """Return the facts of the data set with this label, such as "generated-sysu-held-out".
+
+    Nothing else in the package reads a label. An own set is never generated, whatever its file is called.
+    """
+    whole = label.removesuffix("-held-out")
+    return SetFacts(GENERATED.get(whole, whole), whole in GENERATED, whole != label, whole == "ward-ir")

@@ -9,7 +9,7 @@ from reidkit.errors import ReidkitError
 from reidkit.workbench.data.images import Images
 
 
-@dataclass(repr=False)
+@dataclass
 class Findings:
     """The report that `rk.data.check` returns.
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from reidkit.errors import ReidkitError, unknown
+from reidkit.errors import ReidkitError, check_known, unknown
 from reidkit.scale import checked_scale
 from reidkit.workbench import synthetic
 from reidkit.workbench.config import config_file, configured_path, read_config
@@ -99,9 +99,7 @@ def location(name: str) -> Path | None:
     table = read_config().get("data", {})
     if not isinstance(table, dict) or not all(isinstance(text, str) and text for text in table.values()):
         raise ReidkitError(f"[data] in {config_file()} takes lines such as sysu = 'path/to/it', but holds {table!r}.")
-    for key in table:
-        if key not in SETS:
-            raise unknown(f"data set under [data] in {config_file()}:", key, SETS)
+    check_known(f"data set under [data] in {config_file()}:", *table, among=SETS)
     for key in (name, *table):
         if key in table and population(key) == population(name):
             return configured_path(table[key])

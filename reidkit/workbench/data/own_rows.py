@@ -8,7 +8,7 @@ from itertools import zip_longest
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
-from reidkit.errors import ReidkitError, unknown
+from reidkit.errors import ReidkitError, check_known
 from reidkit.workbench.data.crops import list_crops, refuse_faults
 from reidkit.workbench.data.spreadsheet import Record, below_header, row_values
 
@@ -66,16 +66,15 @@ def csv_rows(file: Path, problems: list[str]) -> list[Row]:
     for line, cells in records:
         try:
             values = row_values(header, cells, (*REQUIRED, "split"))
-            modality = values["modality"]
+            modality = values["modality"].lower()
             split = values.get("split", "").lower()
-            if modality.lower() not in MODALITIES:
-                raise unknown("modality", modality, MODALITIES)
-            if split and split not in SPLITS:
-                raise unknown("split", split, SPLITS)
+            check_known("modality", modality, among=MODALITIES)
+            if split:
+                check_known("split", split, among=SPLITS)
             path = PurePosixPath(values["path"].replace("\\", "/")).as_posix()
             person = _checked_label(values["person"], "person")
             camera = _checked_label(values["camera"], "camera")
-            rows.append(Row(line, path, person, camera, MODALITIES[modality.lower()], split))
+            rows.append(Row(line, path, person, camera, MODALITIES[modality], split))
         except ReidkitError as error:
             problems.append(f"Line {line}: {error}")
     return rows

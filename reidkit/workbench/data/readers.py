@@ -1,20 +1,23 @@
-"""One reader for each folder layout.
+"""The benchmarks' layouts.
 
-A reader lists the files, and `naming` reads their labels from the paths.
+A reader lists one layout's files, and `parse_paths` reads each image's identity, camera and role from its path.
 """
 
+import re
 from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
+from reidkit.errors import ReidkitError, check_known
+from reidkit.workbench.data.facts import SETS
 from reidkit.workbench.data.folders import by_plain_path, entries, images_in, listed_paths, listed_people, locate, walk
 from reidkit.workbench.data.images import Images, Splits
-from reidkit.workbench.data.naming import parse_paths
-from reidkit.workbench.data.paths import plain_path
+from reidkit.workbench.data.paths import as_text, is_image, plain_path
 
 REGDB_SPLITS = range(1, 11)
+_QUERY_FOLDERS = {"query", "probe", "occluded_body_images", "partial_body_images", "partial_ilids_probe_nocrop"}
 
 
 def read_sysu(name: str, root: Path) -> Splits:
@@ -113,3 +116,56 @@ def _listed(root: Path, on_disk: dict[str, str], *lists: str) -> list[str]:
     """
     paths = [path for file in lists for path in listed_paths(locate(root, file))]
     return [on_disk.get(plain_path(path), path) for path in paths]
+
+
+def parse_paths(name: str, paths: Iterable) -> Images:
+    """Reads the labels that a benchmark's paths hold.
+
+    Only a path's end is read, so no prefix can mislead.
+
+    Args:
+        name: The benchmark, such as "sysu".
+        paths: One path for each image. The files need not exist.
+
+    Returns:
+        The labelled images, in the order given.
+
+    Example:
+        images = rk.data.parse_paths("sysu", ["cam1/0006/0001.jpg", "cam3/0006/0002.jpg"])
+        print(images.person, images.camera, images.infrared)
+    """
+    check_known("data set", name, among=SETS)
+    facts = SETS[name]
+    texts = as_text(paths)
+    seen: dict[tuple, str] = {}
+    labels = []
+    for text in texts:
+        ending = path_ending(name, text)
+        image = *ending.groups(), ending[0].rpartition("/")[2]
+        if image in seen:
+            raise ReidkitError(
+                f"Expected each image once, but {seen[image]!r} and {text!r} are the same {name} image. "
+                "Remove the repeats."
+            )
+        seen[image] = text
+        fields = ending.groupdict()
+        is_query = fields.get("folder") in _QUERY_FOLDERS
+        infrared = fields.get("modality") in ("thermal", "nir")
+        # A set without cameras gets one for each modality or role.
+        camera = int(fields.get("camera", 2 if infrared or is_query else 1))
+        infrared |= camera in facts.infrared_cameras
+        is_query |= camera == facts.query_camera
+        labels.append((int(fields["person"]), camera, infrared, is_query))
+    people, cameras, modalities, roles = np.array(labels, np.int64).reshape(-1, 4).T.copy()
+    return Images(np.array(texts, str), people, cameras, modalities == 1, roles == 1)
+
+
+def path_ending(name: str, path: str) -> re.Match[str]:
+    """Matches the end of a path with the pattern of the set `name`, whose groups are the labels."""
+    ending = re.search(f"(?x)/{SETS[name].ending}$", "/" + plain_path(path))
+    if not ending or not is_image(path):
+        raise ReidkitError(
+            f"Expected {name} paths that end like {SETS[name].example!r}, but found {path!r}. "
+            "Keep the set's own folder and file names, and check the name of the data set."
+        )
+    return ending

@@ -13,11 +13,12 @@ from reidkit.workbench.data.folders import read_text
 from reidkit.workbench.data.paths import EXTENSION
 
 MAX_MEGABYTES = 100
+Headings = tuple[str, ...]
 Record = tuple[int, list[str]]  # a line number, and the cells of the row that starts there
 
 
 def below_header(
-    file: Path, required: tuple[str, ...], optional: tuple[str, ...] = (), aliases: Mapping[str, tuple[str, ...]] = {}
+    file: Path, required: Headings, optional: Headings = (), aliases: Mapping[str, Headings] = {}
 ) -> tuple[list[str], list[Record]]:
     """Returns the headings and the filled rows under them.
 
@@ -48,7 +49,7 @@ def below_header(
     )
 
 
-def row_values(header: list[str], cells: list[str], columns: tuple[str, ...]) -> dict[str, str]:
+def row_values(header: list[str], cells: list[str], columns: Headings) -> dict[str, str]:
     """Returns a row's cells by heading. Each of `columns` that the header has must be filled."""
     if any(cells[len(header) :]):
         raise ReidkitError(f"{len(cells)} cells under {len(header)} headings. Quote any cell with a separator in it.")
@@ -61,7 +62,7 @@ def row_values(header: list[str], cells: list[str], columns: tuple[str, ...]) ->
     return values
 
 
-def _headings(cells: list[str], names: tuple[str, ...], aliases: Mapping[str, tuple[str, ...]]) -> list[str]:
+def _headings(cells: list[str], names: Headings, aliases: Mapping[str, Headings]) -> list[str]:
     """Spells the known `names` in one way, and replaces each alias.
 
     Spaces and hyphens in an alias count as "_".
@@ -73,7 +74,7 @@ def _headings(cells: list[str], names: tuple[str, ...], aliases: Mapping[str, tu
     return header
 
 
-def _check_header(header: list[str], names: tuple[str, ...], where: str) -> None:
+def _check_header(header: list[str], names: Headings, where: str) -> None:
     """Refuses a header that has one of the names twice, or that seems to misspell one."""
     for name in names:
         if header.count(name) > 1:

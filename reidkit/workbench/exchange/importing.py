@@ -13,17 +13,17 @@ import torch
 from torch import Tensor
 
 from reidkit import presets
-from reidkit.errors import ReidkitError, unknown
+from reidkit.errors import ReidkitError, check_known
 from reidkit.training.model import Model
+from reidkit.training.randomness import CPU
 from reidkit.workbench.data import SETS, Dataset, picture_digests
 from reidkit.workbench.data.findings import some
 from reidkit.workbench.exchange.released import LAYOUTS, is_unused, released_names
 from reidkit.workbench.files import digest_of, ignore_in_git
 from reidkit.workbench.hardware.device import clean_state
-from reidkit.workbench.identity.behaviour import CPU
 from reidkit.workbench.jobs.job import Job
 from reidkit.workbench.jobs.recording import finish, record_of
-from reidkit.workbench.runs.formats import KEY_LENGTH
+from reidkit.workbench.runs.formats import KEY_LENGTH, Record
 from reidkit.workbench.runs.run import Run
 from reidkit.workbench.runs.store import runs_folder, stored_runs
 
@@ -52,8 +52,7 @@ def import_checkpoint(path: str | Path, method: str, data: Dataset, split: int |
     Returns:
         The run. `run.record["checkpoint"]` has the file's checksum and the scores stored in it.
     """
-    if method not in LAYOUTS:
-        raise unknown("method to import", method, LAYOUTS)
+    check_known("method to import", method, among=LAYOUTS)
     if not isinstance(data, Dataset):
         raise ReidkitError(
             f"Expected the set from rk.load_data that the checkpoint was trained on. Found {data!r:.80}."
@@ -93,7 +92,7 @@ def import_checkpoint(path: str | Path, method: str, data: Dataset, split: int |
     return Run.open(job.folder, experiment).verified()
 
 
-def read_checkpoint(path: Path) -> tuple[dict[str, Tensor], dict[str, Any]]:
+def read_checkpoint(path: Path) -> tuple[dict[str, Tensor], Record]:
     """Returns the tensors by the authors' names, and what is known of the file.
 
     No code in it is run.
@@ -110,7 +109,7 @@ def read_checkpoint(path: Path) -> tuple[dict[str, Tensor], dict[str, Any]]:
         state = next((stored[key] for key in WRAPPERS if key in stored), stored)
         # DataParallel and torch.compile put a prefix before every name.
         tensors = {re.sub(r"^((module|_orig_mod)\.)+", "", name): value.detach() for name, value in state.items()}
-        facts: dict[str, Any] = {"name": path.name, "sha256": hashlib.sha256(content).hexdigest()}
+        facts: Record = {"name": path.name, "sha256": hashlib.sha256(content).hexdigest()}
         for metric, key in {"R1": "cmc", "mAP": "mAP", "mINP": "mINP"}.items():
             if stored.get(key) is not None:
                 facts[metric] = 100 * float(np.ravel(stored[key])[0])
@@ -172,7 +171,7 @@ def check_origin(path: Path, people: int, data: Dataset) -> None:
         )
 
 
-def check_earlier_imports(record: dict[str, Any]) -> None:
+def check_earlier_imports(record: Record) -> None:
     """Refuses a file that a stored run says was trained on another split, or on other people."""
     for run in stored_runs():
         earlier = run.record

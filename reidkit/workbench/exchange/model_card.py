@@ -9,8 +9,8 @@ import torch
 from reidkit import __version__
 from reidkit.experiment.variant import in_words
 from reidkit.workbench.data import thermal
+from reidkit.workbench.data.facts import set_facts
 from reidkit.workbench.runs.run import Run
-from reidkit.workbench.runs.set_facts import set_facts
 
 CALLS = {
     ".pt2": """import torch

@@ -4,5 +4,3 @@ The code may be in a cell, a script or the package. Stored keys depend on this a
 """
 
 from reidkit.workbench.fingerprint.values import Fingerprint, fingerprint, held_values
-
-__all__ = ["Fingerprint", "fingerprint", "held_values"]

@@ -23,14 +23,13 @@ from reidkit.experiment import Experiment
 from reidkit.features import Features
 from reidkit.training.augmentation import draw_choices
 from reidkit.training.loop import Trainer, scalar
-from reidkit.training.randomness import seed_draws, stream
+from reidkit.training.randomness import CPU, seed_draws, stream
 from reidkit.training.sampling import Batch
 from reidkit.workbench import data
 from reidkit.workbench.hardware.device import clean_state, noise_images
 from reidkit.workbench.scoring.embedding import embed_pixels
 
 Witness = dict[str, list[float] | str]  # by question and kind of answer. Text names an error that was raised.
-CPU = torch.device("cpu")
 # How far answers may differ between processors and versions of torch, by the last word of their names.
 TOLERANCES = {"values": 1e-4, "features": 1e-3, "gradient": 2e-2, "slope": 0.25}
 MOST_TRIALS = 200

@@ -27,7 +27,7 @@ from reidkit.workbench.jobs.fit import TrainingOptions, execute, score_when_trai
 from reidkit.workbench.jobs.job import Job
 from reidkit.workbench.jobs.matching import FinishedRuns, Queue, jobs_of
 from reidkit.workbench.jobs.progress import EpochListener, Progress, StepListener, tensorboard_listener
-from reidkit.workbench.jobs.workers import cpu_environments, gpu_environments, gpu_numbers, train_in_workers
+from reidkit.workbench.jobs.workers import environments_for, gpu_environments, gpu_numbers, train_in_workers
 from reidkit.workbench.pretrained import imagenet_file
 from reidkit.workbench.runs.run import Run
 from reidkit.workbench.runs.stored_scores import stored_scores
@@ -53,10 +53,11 @@ class Placement:
             raise ReidkitError("Choose only one of gpus, workers and slurm.")
         mode = chosen_mode(accelerate)
         monitor_every = converted("monitor_every", monitor_every, PositiveInt | None)
+        workers = converted("workers", workers, PositiveInt | None)
         self.listeners = [tensorboard_listener()] if tensorboard else []
         self.cluster = cluster_queue.configured_cluster() if slurm else None
         self.gpus = [] if gpus is None else gpu_numbers(gpus)
-        self.environments = [] if workers is None else cpu_environments(workers)  # one for each worker
+        self.environments = environments_for(["-1"] * workers) if workers else []  # one for each worker; "-1" is no GPU
         if self.gpus:
             self.environments = gpu_environments(self.gpus)
         self.in_this_process = not (slurm or self.environments)

@@ -3,15 +3,18 @@
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Self
 
+import pandas as pd
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
 from reidkit.errors import ReidkitError, reason
 from reidkit.presets.gate_search import trainer_class
 from reidkit.training.loop import Trainer
+from reidkit.training.statistics import STATISTICS
 from reidkit.workbench import data
 from reidkit.workbench.checkpoints import other_attributes, restore, state_of
 from reidkit.workbench.files import write_text
@@ -30,9 +33,9 @@ from reidkit.workbench.jobs import health
 from reidkit.workbench.jobs.job import Job
 from reidkit.workbench.jobs.monitoring import measurements
 from reidkit.workbench.jobs.recording import finish, record_of
-from reidkit.workbench.jobs.training_log import TrainingLog
 from reidkit.workbench.pretrained import pretrained_weights, read_safetensors
 from reidkit.workbench.runs.evaluation import evaluate
+from reidkit.workbench.runs.formats import Record
 from reidkit.workbench.runs.leaks import origins, refuse_leaks
 from reidkit.workbench.runs.run import Run
 from reidkit.workbench.speed.acceleration import SpeedUpError, accelerated, warn_of_slower_step
@@ -49,6 +52,32 @@ class TrainingOptions:
     acceleration: str = "auto"
     monitor_every: int | None = None
     needs_gpu: bool = False
+
+
+@dataclass
+class TrainingLog:
+    """The numbers that a run has logged so far. A checkpoint holds them beside the trainer's state."""
+
+    logs: list[Tensor] = field(default_factory=list)  # for each epoch, (steps, losses + statistics)
+    epochs: list[Record] = field(default_factory=list)  # a summary of each
+    seconds: float = 0.0
+    resumed_at: list[int] = field(default_factory=list)
+
+    @classmethod
+    def resumed(cls, checkpoint: Record, trainer: Trainer) -> Self:
+        """Reads the log in a checkpoint. Where an earlier version logged no accuracy, it is NaN."""
+        width = len(trainer.model.objective) + len(STATISTICS)
+        logs = [F.pad(log, (0, width - log.shape[1]), value=torch.nan) for log in checkpoint["logs"]]
+        return cls(logs, checkpoint.get("epochs", []), checkpoint["seconds"], [*checkpoint["resumed_at"], len(logs)])
+
+    def history(self, trainer: Trainer, first_epoch: int = 0) -> pd.DataFrame:
+        """Returns a row for each step from `first_epoch` on: its number, epoch, rate, losses and statistics."""
+        logs = self.logs[first_epoch:]
+        values = pd.DataFrame(torch.cat(logs).numpy() if logs else [], columns=[*trainer.model.objective, *STATISTICS])
+        numbers = values.index + first_epoch * trainer.steps_per_epoch
+        rates = [trainer.rate(trainer.clock_at(number)) for number in numbers]
+        schedule = {"step": numbers + 1, "epoch": numbers // trainer.steps_per_epoch, "rate": rates}
+        return pd.concat([pd.DataFrame(schedule), values], axis=1)
 
 
 def execute(
@@ -103,7 +132,10 @@ def fit(job: Job, device: torch.device, options: TrainingOptions, on_step: Calla
             log.logs.append(torch.stack(rows).cpu())
             log.seconds = time.monotonic() - started
             rows = []
-            health.check_epoch(job, trainer, log.logs, fixed_attributes)
+            # A bad state must not reach a checkpoint.
+            health.check_finite(trainer, len(log.logs) - 1, log.logs[-1])
+            health.check_own_state_only(job)
+            health.check_resumable(trainer, fixed_attributes)
             end_epoch(job, trainer, log, options)
             if trainer.steps_done < job.steps and time.monotonic() - saved >= save_cost / SAVE_SHARE:
                 save_cost = save_checkpoint(job, trainer, log)
@@ -120,7 +152,7 @@ def fit(job: Job, device: torch.device, options: TrainingOptions, on_step: Calla
     finish(job, record, trainer.model.state_dict())
 
 
-def precision_of(job: Job, device: torch.device, checkpoint: dict[str, Any] | None) -> torch.dtype:
+def precision_of(job: Job, device: torch.device, checkpoint: Record | None) -> torch.dtype:
     """Returns the precision in which the run began, or for a new run the recipe's."""
     if checkpoint and job.folder.first_record.exists():
         return getattr(torch, job.folder.read_record()["precision"])
@@ -162,9 +194,7 @@ def trainer_builder(
     return build
 
 
-def start_run(
-    job: Job, trainer: Trainer, inherited_weights: dict[str, Tensor], options: TrainingOptions
-) -> dict[str, Any]:
+def start_run(job: Job, trainer: Trainer, inherited_weights: dict[str, Tensor], options: TrainingOptions) -> Record:
     """Writes what is known of the run before it trains, and returns that record."""
     experiment = job.experiment
     record = record_of(job)

@@ -8,7 +8,7 @@ from reidkit.training.loop import Trainer
 from reidkit.workbench.checkpoints import other_attributes
 from reidkit.workbench.identity.behaviour import differences
 from reidkit.workbench.identity.key import code_of, keyed_parts
-from reidkit.workbench.jobs.job import Job
+from reidkit.workbench.jobs.job import Job, short_digests
 
 SHRUNK = 0.25  # of the first step's spread
 UNSEPARATED = 1.25  # distance between people over distance within one
@@ -18,7 +18,7 @@ NO_SPREAD = 1e-4
 def check_unchanged(job: Job) -> None:
     """Raises if a job's code, images or behaviour changed while it waited, or on its way to another process."""
     now = Job.of(job.experiment, job.runs_folder)
-    if (now.settings, now.code_digests) != (job.settings, job.code_digests):
+    if now.settings != job.settings or short_digests(now.code) != short_digests(job.code):
         raise ReidkitError(
             "The code, the images or the initial weights changed after this run was queued. Train again. If a "
             "component changes a variable outside itself, make it an nn.Module that keeps that state."
@@ -39,13 +39,6 @@ def check_folder_is_its_own(job: Job) -> None:
     stored = job.folder.read_record()["witness"] if is_started or job.folder.state == "done" else None
     if stored and differences(stored, job.behaviour.witness):
         raise ReidkitError(f"Code that behaves otherwise has taken run {job.key} meanwhile. Train again.")
-
-
-def check_epoch(job: Job, trainer: Trainer, logs: list[torch.Tensor], attributes_at_start: dict[str, str]) -> None:
-    """Stops a run before a bad state can reach a checkpoint. `logs` holds each epoch's rows so far."""
-    check_finite(trainer, len(logs) - 1, logs[-1])
-    check_own_state_only(job)
-    check_resumable(trainer, attributes_at_start)
 
 
 def check_own_state_only(job: Job) -> None:

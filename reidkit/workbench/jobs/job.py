@@ -70,11 +70,6 @@ class Job:
         return {name: digest for name, digest in digests.items() if digest}
 
     @property
-    def code_digests(self) -> dict[str, str]:
-        """The digest of each part of its code."""
-        return short_digests(self.code)
-
-    @property
     def cameras(self) -> str | None:
         """The digest of the training images' cameras, if there is user-defined code that could read them."""
         return digest_of(self.experiment.data.train.camera.tolist()) if self.behaviour.thorough else None

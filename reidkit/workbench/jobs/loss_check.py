@@ -1,6 +1,6 @@
 """A seconds-long trial of a new loss, before hours are spent training with it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from copy import deepcopy
 from dataclasses import replace
 from functools import partial
@@ -10,15 +10,21 @@ import numpy as np
 import pandas as pd
 import torch
 from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
+from torch.utils._pytree import tree_leaves
+from torch.utils.weak import WeakIdKeyDictionary
 
-from reidkit.errors import ReidkitError, reason, unknown
+from reidkit.errors import ReidkitError, check_known, reason
 from reidkit.experiment import Experiment
 from reidkit.features import Features
 from reidkit.training.loop import Trainer, scalar
-from reidkit.training.randomness import seed_draws
+from reidkit.training.randomness import CPU, seed_draws
 from reidkit.workbench.hardware.device import noise_images, training_on
 from reidkit.workbench.identity.key import code_of
-from reidkit.workbench.jobs.stray_tensors import StrayTensors
+
+GO_TO_SECOND = {"to", "type_as"}
+FOLLOW_FIRST = {"copy_", "__setitem__", "expand_as", "view_as", "reshape_as", "new_tensor", "is_same_size"}
+INDEXING = {"__getitem__", "index_put", "index_put_", "tensor_split"}
 
 
 def value_and_gradient(loss: Callable, name: str, features: Features, seed: int = 0) -> tuple[float, float]:
@@ -105,13 +111,11 @@ def check_loss(experiment: Experiment, name: str) -> pd.DataFrame:
     """
     if not isinstance(experiment, Experiment):
         raise ReidkitError(f"Expected one Experiment, such as a preset with your loss. Found {experiment!r:.80}.")
-    if name not in list(experiment.active_losses):
-        raise unknown("loss", name, experiment.active_losses)
+    check_known("loss", name, among=list(experiment.active_losses))
     code_of(experiment.losses[name].loss)  # This refuses code that a run's key could not cover.
     alone = replace(experiment, losses={name: experiment.losses[name]})
-    cpu = torch.device("cpu")
-    with training_on(cpu):
-        trainer = Trainer(alone, noise_images(alone.recipe.image_size, cpu), cpu, torch.float32)
+    with training_on(CPU):
+        trainer = Trainer(alone, noise_images(alone.recipe.image_size, CPU), CPU, torch.float32)
         with torch.no_grad():
             features = trainer.features(next(trainer.batches(0)))
         loss, _ = trainer.model.objective[name]
@@ -124,3 +128,57 @@ def check_loss(experiment: Experiment, name: str) -> pd.DataFrame:
     if failed:
         raise ReidkitError("\n".join([f"The loss {name!r} failed {len(failed)} of {len(results)} trials.", *failed]))
     return results
+
+
+class StrayTensors(TorchFunctionMode):
+    """Follows which tensors would be on the GPU, and notes in `fault` the first call that a GPU would refuse.
+
+    Those are the `given` ones, those made with a `device`, and whatever comes of them.
+    """
+
+    def __init__(self, given: Iterable[Tensor]) -> None:
+        super().__init__()
+        self.places = WeakIdKeyDictionary()  # true for the GPU
+        self.fault = ""
+        for tensor in given:
+            self.places[tensor] = True
+
+    def on_gpu(self, tensor: Tensor) -> bool:
+        """Says whether a tensor would be on the GPU. An unseen one is if it has a gradient from features or weights."""
+        with torch._C.DisableTorchFunction():
+            return self.places.get(tensor, tensor.requires_grad and not isinstance(tensor, nn.Parameter))
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        """Runs one torch call, and records where its results would be."""
+        kwargs = kwargs or {}
+        name = getattr(func, "__name__", "")
+        result = func(*args, **kwargs)
+        tensors = [leaf for leaf in tree_leaves((args, kwargs)) if isinstance(leaf, Tensor)]
+        there = [self.on_gpu(tensor) for tensor in tensors]
+        named = name == "to" and any(isinstance(argument, torch.device | str) for argument in args[1:])
+        if name == "cpu":
+            place = False
+        elif named or kwargs.get("device") is not None:
+            place = True
+        elif name in GO_TO_SECOND | FOLLOW_FIRST and there:
+            place = there[-1 if name in GO_TO_SECOND else 0]
+        else:
+            place = any(there)
+            strays = [tensor for tensor, is_there in zip(tensors, there, strict=True) if tensor.dim() and not is_there]
+            if place and not self.fault:
+                if name in ("numpy", "__array__"):
+                    self.fault = "it hands NumPy a tensor that is there. Call .cpu() on it first."
+                elif strays and not (name in INDEXING and there[0]):
+                    self.fault = (
+                        f"`{name.strip('_')}` meets a tensor of shape {tuple(strays[0].shape)} that stays on the CPU. "
+                        "Make it with device=features.embedding.device, or keep it in a module with register_buffer."
+                    )
+        if tensors and result is tensors[0] and place != there[0] and name in {"cpu", "as_tensor", *GO_TO_SECOND}:
+            if place and isinstance(result, nn.Parameter):  # a module is being moved
+                self.places[result] = True
+            else:
+                result = result.clone()  # a real move makes a copy
+        for made in tree_leaves(result):
+            if isinstance(made, Tensor) and made not in self.places:
+                self.places[made] = place
+        return result

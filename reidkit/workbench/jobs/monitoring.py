@@ -22,7 +22,7 @@ def measurements(trainer: Trainer, epoch: int, monitor_every: int | None) -> dic
     """Returns what is measured after this epoch: a search's gates, or any test scores and gradient shares."""
     if trainer.experiment.gate_rate is not None:
         return gate_range(trainer)
-    found = {}
+    found: dict[str, float] = {}
     if monitor_every and (epoch + 1) % monitor_every == 0 and len(trainer.experiment.data.test):
         found |= monitoring_scores(trainer)
     if trainer.recipe.log_gradients:

@@ -12,7 +12,7 @@ from typing import Literal
 
 from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
 
-from reidkit.errors import ReidkitError, unknown
+from reidkit.errors import ReidkitError, check_known
 from reidkit.experiment.recipe import Settings
 from reidkit.workbench.config import config_file, read_config
 from reidkit.workbench.files import digest_of, lock
@@ -20,8 +20,8 @@ from reidkit.workbench.jobs.estimates import needs
 from reidkit.workbench.jobs.fit import TrainingOptions
 from reidkit.workbench.jobs.job import Job
 from reidkit.workbench.jobs.matching import Queue
-from reidkit.workbench.jobs.packing import PackedJob
 from reidkit.workbench.jobs.progress import Progress
+from reidkit.workbench.jobs.workers import PackedJob
 
 START_UP_MINUTES = 15
 REQUEUES = 50  # after reaching the time limit. Pre-emptions are not counted.
@@ -53,9 +53,7 @@ def configured_cluster() -> Cluster:
     if not find_spec("submitit"):
         raise ReidkitError("Slurm needs submitit. Install it with `pip install submitit`.")
     table = read_config().get("slurm", {})
-    for name in table:
-        if name not in Cluster.model_fields:
-            raise unknown(f"[slurm] key in {config_file()}:", name, Cluster.model_fields)
+    check_known(f"[slurm] key in {config_file()}:", *table, among=Cluster.model_fields)
     cluster = Cluster().changed(table)
     for name in cluster.options:
         if name in RESERVED or not re.fullmatch("[a-z][a-z-]+", name):

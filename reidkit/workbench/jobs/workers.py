@@ -1,25 +1,27 @@
-"""Worker processes on local GPUs or CPUs, each training one run at a time."""
+"""Training in other processes: a job packed with any code from cells, and workers on local GPUs or CPUs."""
 
 import os
+import sys
 import threading
 import time
 from collections import Counter
 from collections.abc import Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
 
+import cloudpickle
 import loky
 import psutil
 import torch
-from pydantic import PositiveInt
 
 from reidkit.errors import ReidkitError
-from reidkit.experiment.recipe import converted
+from reidkit.workbench.fingerprint.syntax import received
 from reidkit.workbench.hardware.cards import require_gpu
-from reidkit.workbench.jobs.fit import TrainingOptions
+from reidkit.workbench.jobs.fit import TrainingOptions, execute, score_when_trained
 from reidkit.workbench.jobs.job import Job
 from reidkit.workbench.jobs.matching import Queue
-from reidkit.workbench.jobs.packing import PackedJob
 from reidkit.workbench.jobs.progress import Progress
 
 Environment = dict[str, str]
@@ -44,11 +46,6 @@ def gpu_environments(gpus: str | int | Sequence[int]) -> list[Environment]:
     return environments_for([inherited.split(",")[number].strip() if inherited else str(number) for number in numbers])
 
 
-def cpu_environments(workers: int) -> list[Environment]:
-    """Make the environment variables of this many workers, which see no GPU."""
-    return environments_for(["-1"] * converted("workers", workers, PositiveInt))
-
-
 def environments_for(devices: list[str]) -> list[Environment]:
     """Give each worker its device, and an equal share of the threads."""
     threads = str(max(1, torch.get_num_threads() // len(devices)))
@@ -69,6 +66,11 @@ def follow_parent(pid: int) -> None:
     threading.Thread(target=watch, daemon=True).start()
 
 
+def start_worker(environment: Environment) -> loky.ProcessPoolExecutor:
+    """Start one worker process, which ends when this one does."""
+    return loky.ProcessPoolExecutor(1, initializer=follow_parent, initargs=(os.getpid(),), env=environment)
+
+
 def train_in_workers(
     queue: Queue, environments: list[Environment], options: TrainingOptions, progress: Progress
 ) -> None:
@@ -77,13 +79,9 @@ def train_in_workers(
     A killed worker's job resumes. Any failure gets a fresh worker, since a CUDA error spoils its process.
     """
 
-    def start(place: int) -> loky.ProcessPoolExecutor:
-        """Start one worker."""
-        return loky.ProcessPoolExecutor(1, initializer=follow_parent, initargs=(os.getpid(),), env=environments[place])
-
     # In this order, every card gets one run before any gets two.
     places = sorted(range(len(environments)), key=lambda place: environments[:place].count(environments[place]))
-    workers = {place: start(place) for place in places}
+    workers = {place: start_worker(environments[place]) for place in places}
     busy: dict[int, tuple[Job, Future[None]]] = {}
     deaths = Counter[Job]()
     try:
@@ -104,7 +102,7 @@ def train_in_workers(
                 failure = future.exception()
                 if failure:
                     workers[place].shutdown(kill_workers=True)
-                    workers[place] = start(place)
+                    workers[place] = start_worker(environments[place])
                     deaths[job] += 1
                 if not isinstance(failure, loky.BrokenProcessPool) or deaths[job] == LIVES:
                     queue.finish(job, failure)
@@ -112,3 +110,34 @@ def train_in_workers(
     finally:
         for worker in workers.values():
             worker.shutdown(kill_workers=bool(busy))
+
+
+@dataclass(frozen=True)
+class PackedJob:
+    """A pickled job. Calling it trains and scores the job."""
+
+    content: bytes
+    import_path: list[str]
+    options: TrainingOptions
+
+    @classmethod
+    def of(cls, job: Job, options: TrainingOptions) -> "PackedJob":
+        """Pack a job, with the result of its behaviour check, which the other process compares with its own."""
+        assert job.behaviour.witness
+        return cls(cloudpickle.dumps(job), list(sys.path), options)
+
+    def __call__(self) -> None:
+        """Train and score the job, with the syntax that the sending process read from its cells."""
+        sys.path.extend(folder for folder in self.import_path if folder not in sys.path)
+        job: Job = cloudpickle.loads(self.content)
+        for stage in filter(None, (job, job.search)):
+            for code in stage.code.values():
+                received.update(code.syntaxes)
+        execute(job, self.options)
+        score_when_trained(job)
+
+    def checkpoint(self) -> Any:
+        """Ask to be queued again. submitit calls this on pre-emption or at the time limit."""
+        from submitit.helpers import DelayedSubmission
+
+        return DelayedSubmission(self)

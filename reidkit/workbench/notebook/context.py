@@ -17,6 +17,7 @@ from reidkit.scale import SCALES, Scale
 from reidkit.workbench import report
 from reidkit.workbench.config import outputs_folder
 from reidkit.workbench.data import Dataset, load_data, location, outline
+from reidkit.workbench.data.facts import set_facts
 from reidkit.workbench.files import digest_of, ignore_in_git, write_text
 from reidkit.workbench.notebook.book.index import measured_part, write_index
 from reidkit.workbench.notebook.document import BATCH, find
@@ -26,7 +27,6 @@ from reidkit.workbench.notebook.recipes import recipes
 from reidkit.workbench.notebook.sources import PAPERS_SETS, Sources, parse_entries, source_for
 from reidkit.workbench.report.provenance import Provenance, Source, provenance_of
 from reidkit.workbench.runs.evaluation import Runs, evaluate, labelled_runs
-from reidkit.workbench.runs.set_facts import set_facts
 from reidkit.workbench.scoring import trials_of
 
 MADE_UP = "made-up"  # the label of results that show no data set

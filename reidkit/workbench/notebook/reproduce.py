@@ -2,24 +2,26 @@
 
 import contextlib
 import time
-from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from reidkit.errors import ReidkitError, reason, unknown
+import pandas as pd
+
+from reidkit.errors import ReidkitError, check_known, reason
 from reidkit.workbench.config import outputs_folder
+from reidkit.workbench.data.images import grouped
+from reidkit.workbench.hardware.device import default_device, hardware
 from reidkit.workbench.jobs.dispatch import STORED_ONLY_VARIABLE, Placement, labels_of
 from reidkit.workbench.jobs.matching import REUSE_VARIABLE, FinishedRuns, with_searches
+from reidkit.workbench.jobs.plan import plan_of
 from reidkit.workbench.notebook.book.index import write_index
-from reidkit.workbench.notebook.collecting import Collected, collect
 from reidkit.workbench.notebook.document import Document
-from reidkit.workbench.notebook.executing import execute_notebook, file_execution
+from reidkit.workbench.notebook.executing import Collected, collect, execute_notebook, file_execution
 from reidkit.workbench.notebook.filing import Record
-from reidkit.workbench.notebook.library import select
-from reidkit.workbench.notebook.summary import describe_plan
+from reidkit.workbench.notebook.library import PAPERS, folder_of, select
 
 
 def refuse_unknown(parameters: Mapping[str, Any], paths: Mapping[str, Path]) -> None:
@@ -28,17 +30,12 @@ def refuse_unknown(parameters: Mapping[str, Any], paths: Mapping[str, Path]) -> 
     for path in paths.values():
         with contextlib.suppress(ReidkitError):  # a broken notebook is reported when it is collected
             known.update(Document(path).defaults())
-    strays = parameters.keys() - known
-    if strays:
-        raise unknown("parameter", min(strays), known)
+    check_known("parameter", *parameters, among=known)
 
 
 def describe_failures(failures: Mapping[str, str]) -> str:
     """Returns a line for each reason, with the notebooks that failed for it."""
-    names = defaultdict(list)
-    for name, why in failures.items():
-        names[why].append(name)
-    return "\n".join(f"FAILED {', '.join(group)}: {why}" for why, group in names.items())
+    return "\n".join(f"FAILED {', '.join(names)}: {why}" for why, names in grouped(failures, failures.get).items())
 
 
 def execute(notebook: Collected, broken_runs: Mapping[str, BaseException], environment: Mapping[str, str]) -> str:
@@ -115,3 +112,41 @@ def reproduce(
     finally:
         print(f"Results: {write_index(outputs_folder())}")
     return failures
+
+
+def totals(plan: pd.DataFrame) -> str:
+    """Counts the runs and searches of a plan, and their steps."""
+    runs = plan.steps[plan.kind == "run"]
+    searches = plan.steps[plan.kind == "search"]
+    return f"runs {len(runs)} ({runs.sum():,} steps), searches {len(searches)} ({searches.sum():,} step pairs)"
+
+
+def describe_plan(notebooks: Mapping[str, Collected], finished: FinishedRuns, every_run: bool) -> Iterator[str]:
+    """Yields the lines of the plan. A shared run is listed once, under a paper's table if one needs it."""
+    jobs = {}
+    groups = {}
+    for name in sorted(notebooks, key=lambda n: (folder_of(n) not in PAPERS, folder_of(n) != "start", "/sec" in n)):
+        for label, row in notebooks[name].jobs.items():
+            jobs[f"{name}: {label}"] = row
+            groups[f"{name}: {label}"] = "The papers" if folder_of(name) in PAPERS else f"Added by {folder_of(name)}/"
+    plan = plan_of(jobs, finished).drop_duplicates("run")
+    left = plan[plan.state != "done"]
+    listed = plan if every_run else left
+    if not listed.empty:
+        yield listed.drop(columns="note").to_string(index=False) + "\n"
+    yield from (f"{row.label}: {row.note}" for row in plan.itertuples() if row.note)
+    if any(map(finished.other_code, finished.to_train(chain(*jobs.values())))):
+        yield "To use the runs that other code made, add --reuse-other-code."
+    parts = plan.groupby(plan.label.map(groups), sort=False)
+    if len(parts) > 1:
+        yield from (f"{group}: {totals(part)}" for group, part in parts)
+    yield f"In all: {totals(plan)}"
+    if left.empty:
+        yield "All are stored: nothing to train."
+        return
+    if left.minutes.isna().any():
+        yield "Runs with NaN minutes failed a trial step here, and are left out of the estimate."
+    minutes = left.minutes.sum()
+    duration = f"{minutes:.1f} minutes" if minutes < 120 else f"{minutes / 60:,.1f} hours"
+    device = hardware(default_device())
+    yield f"To train: {len(left)}, in about {duration} on one {device}, and {left.MB.sum() / 1000:.1f} GB of disk."

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from reidkit.errors import ReidkitError, unknown
 from reidkit.workbench.data import NAMES, is_own_set
-from reidkit.workbench.runs.set_facts import set_facts
+from reidkit.workbench.data.facts import set_facts
 
 PAPERS_SETS = ("sysu", "regdb", "market", "occluded-duke", "occluded-reid", "partial-reid", "partial-ilids")
 Sources = dict[str, str | None]

@@ -49,15 +49,11 @@ def costs(rows: Costed | Sequence[Costed] | Mapping[str, Costed | Sequence[Coste
             if not isinstance(one, Costed):
                 raise ReidkitError(f"Expected experiments or runs, or a dict from labels to them. Found {one!r:.80}.")
             facts = one.row if isinstance(one, Run) else Row.of(one)
-            key = label, facts.method, facts.scale, in_words(facts.changes)
+            name = facts.method if label is None else label
+            about = {"scale": facts.scale, "changes": in_words(facts.changes), "trained_on": facts.trained_on}
+            key = name, facts.method, *about.values()  # a preset's network may depend on its data, as DEEN's does
             if key not in records:
-                records[key] = {
-                    "label": facts.method if label is None else label,
-                    **_measured(one),
-                    "scale": facts.scale,
-                    "changes": in_words(facts.changes),
-                    "trained_on": facts.trained_on,
-                }
+                records[key] = {"label": name, **_measured(one), **about}
     return pd.DataFrame(records.values())
 
 

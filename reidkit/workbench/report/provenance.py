@@ -8,10 +8,9 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from reidkit.experiment import Experiment
-from reidkit.experiment.variant import in_words
 from reidkit.workbench.data import Dataset
+from reidkit.workbench.data.facts import set_facts
 from reidkit.workbench.runs import Run
-from reidkit.workbench.runs.set_facts import set_facts
 
 _KINDS_OF_DATA = {
     "generated": "Generated people.",
@@ -36,7 +35,6 @@ class Source(NamedTuple):
     draw: str = ""
     seed: int | None = None
     run: str = ""
-    switches: str = ""  # the settings and components that differ from the preset
     collapsed: bool = False
     other_code: bool = False
     imported: bool = False
@@ -68,11 +66,6 @@ class Provenance:
     def scales(self) -> list[str]:
         """The scales of the runs. A data set alone has none."""
         return self.values("scale")
-
-    @property
-    def generated(self) -> bool:
-        """Whether any of the data shows generated people."""
-        return self.has_data("generated")
 
     @property
     def departures(self) -> list[str]:
@@ -130,9 +123,15 @@ def _sources(thing: Any) -> Iterable[Source]:
         case Dataset():
             return [Source(data=thing.label)]
         case Experiment():
-            return [Source(trained_on=thing.data.label, scale=thing.scale, switches=thing.switches)]
+            return [Source(trained_on=thing.data.label, scale=thing.scale)]
         case Run():
-            return [_source_of_run(thing)]
+            doubts = {name: thing.record[name] for name in ("collapsed", "imported")}
+            row = thing.row
+            return [
+                Source(
+                    "", row.trained_on, row.scale, seed=thing.seed, run=thing.key, other_code=thing.other_code, **doubts
+                )
+            ]
         case pd.DataFrame():
             return map(source_of_row, filled_rows(thing)) if {"trained_on", "scale"} <= set(thing) else []
         case Mapping():
@@ -141,21 +140,6 @@ def _sources(thing: Any) -> Iterable[Source]:
             return [source for part in thing for source in _sources(part)]
     # Tables, results and the package's figures keep their own.
     return _sources(thing.provenance) if hasattr(thing, "provenance") else []
-
-
-def _source_of_run(run: Run) -> Source:
-    """Describe a run as the table row that it stands for."""
-    row = run.row
-    return Source(
-        trained_on=row.trained_on,
-        scale=row.scale,
-        seed=run.seed,
-        run=run.key,
-        switches=in_words(row.changes),
-        collapsed=run.record["collapsed"],
-        other_code=run.other_code,
-        imported=run.record["imported"],
-    )
 
 
 def filled_rows(frame: pd.DataFrame) -> list[dict[Any, Any]]:

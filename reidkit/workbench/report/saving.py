@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.text import Text
 
-from reidkit.errors import ReidkitError, unknown
+from reidkit.errors import ReidkitError, check_known
 from reidkit.workbench.files import atomic
 from reidkit.workbench.report.provenance import Provenance, provenance_of
 from reidkit.workbench.report.style import MUTED, plain
@@ -37,8 +37,7 @@ def save_figure(
     Returns:
         The paths of the PNG file and the PDF file.
     """
-    if style not in ("report", "journal"):
-        raise unknown("style", style, ["report", "journal"])
+    check_known("style", style, among=("report", "journal"))
     if not isinstance(figure, Figure):
         raise ReidkitError(f"Expected a matplotlib figure, such as ax.figure, but got {figure!r:.80}.")
     provenance = provenance_of(figure) or Provenance()

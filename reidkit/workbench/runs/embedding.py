@@ -14,7 +14,7 @@ from torch import nn
 from reidkit.errors import ReidkitError, unknown
 from reidkit.experiment.recipe import converted
 from reidkit.workbench import data
-from reidkit.workbench.data.loose_images import each_image
+from reidkit.workbench.data.crops import each_image
 from reidkit.workbench.data.own_rows import MODALITIES
 from reidkit.workbench.files import atomic, digest_of
 from reidkit.workbench.identity.key import code_of, embedding_code

@@ -3,14 +3,14 @@
 import time
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 from torch import nn
 
-from reidkit.errors import ReidkitError, unknown
+from reidkit.errors import ReidkitError, check_known
 from reidkit.experiment.recipe import converted
 from reidkit.workbench.data import Dataset
 from reidkit.workbench.identity.behaviour import Witness, differences
@@ -54,16 +54,16 @@ def scored_set(run: Run, data: Dataset | None) -> Dataset:
     return data
 
 
+@dataclass
 class Scorer:
     """Finds or computes the scores that one call of `evaluate` asks for, a run at a time."""
 
-    def __init__(self, sets: list[Any], splits: Splits, protocols: list[str], draw: str, permutations: Any) -> None:
-        self.sets = sets  # each is a data set, a set's label, or None for the run's own
-        self.splits = splits
-        self.protocols = protocols
-        self.draw = draw
-        self.permutations = permutations
-        self.code = scoring_code()
+    sets: list[Any]  # each is a data set, a set's label, or None for the run's own
+    splits: Splits
+    protocols: list[str]
+    draw: str
+    permutations: Any
+    code: str  # the digest of today's scoring code
 
     def needs_network(self, run: Run) -> bool:
         """Tell whether images are at hand for this run. If not, only its stored scores can be given."""
@@ -74,9 +74,7 @@ class Scorer:
         if isinstance(self.splits, str) and self.splits == "all":
             return known
         numbers = sorted(converted("splits", [self.splits] if isinstance(self.splits, int) else self.splits, set[int]))
-        for number in numbers or ["none"]:
-            if number not in known:
-                raise unknown(f"split of {label}:", number, map(str, known))
+        check_known(f"split of {label}:", *numbers or ["none"], among=known)
         return numbers
 
     def chosen_protocols(self, known: Sequence[str]) -> Sequence[str]:
@@ -136,9 +134,7 @@ class Scorer:
             else:
                 found[run] = list(self.recalled(run))
             scored = {note["scores"]["protocol"] for note in found[run]}
-            for name in self.protocols:
-                if name not in scored:
-                    raise unknown("protocol of these sets:", name, scored)
+            check_known("protocol of these sets:", *self.protocols, among=scored)
         return found
 
 
@@ -191,11 +187,10 @@ def evaluate(
         runs = rk.train({"AGW": rk.presets.agw(data, "smoke")})
         print(rk.evaluate(runs, "all-single")[["label", "R1", "mAP"]])
     """
-    if draw not in DRAWS:
-        raise unknown("draw", draw, DRAWS)
+    check_known("draw", draw, among=DRAWS)
     sets = list(data) if isinstance(data, list | tuple) and data else [data]
     asked = [protocols] if isinstance(protocols, str) else converted("protocols", protocols, list[str] | None)
-    scorer = Scorer(sets, splits, asked or [], draw, permutations)
+    scorer = Scorer(sets, splits, asked or [], draw, permutations, scoring_code())
 
     given = given_runs(runs)
     experiments = told_apart([*stored_runs(), *(run for _, run in given)])

@@ -60,7 +60,8 @@ def from_format_1(record: Record, sources: Mapping[str, str]) -> Record:
     general |= {f"{name}_weight": loss["weight"] for name, loss in settings["losses"].items()}
     if "weights=" not in record["switches"]:  # the settings hold the file's digest
         general["weights"] = usual[GENERAL]["options"]["weights"]
-    if search := settings["search"]:
+    search = settings["search"]
+    if search:
         general |= {"search_epochs": search["recipe"]["epochs"], "gate_rate": search["gate_rate"]}
     description = {
         GENERAL: Owner(maker=None, options=general, defaults={}),

@@ -17,8 +17,9 @@ from reidkit.experiment.experiment import checked_module
 from reidkit.experiment.part import MODULE, Role
 from reidkit.experiment.variant import plain
 from reidkit.training.network import build_network, place_network
+from reidkit.training.randomness import CPU
 from reidkit.workbench.hardware.device import clean_state, default_device
-from reidkit.workbench.identity.behaviour import CPU, differences, embedding_witness
+from reidkit.workbench.identity.behaviour import differences, embedding_witness
 from reidkit.workbench.identity.key import code_of, loop_code
 from reidkit.workbench.runs.formats import Record, preset
 from reidkit.workbench.runs.leaks import mark_origin

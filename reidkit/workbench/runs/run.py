@@ -27,7 +27,7 @@ from reidkit.workbench.scoring.embedding import Embedder
 LINEAGE = ("key", "data", "split", "population", "training_people", "stand_in")
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(frozen=True, eq=False)
 class Run:
     """One trained model, or one that is still being trained. docs/runs.md lists the fields of its `record`."""
 

@@ -4,18 +4,19 @@ import json
 import operator
 from collections.abc import Mapping, Sequence
 from math import nan
-from statistics import fmean
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from reidkit.experiment.variant import in_words
+from reidkit.workbench.runs.formats import Record
 from reidkit.workbench.runs.run import Run
 
 METRICS = ("R1", "R3", "R5", "R10", "R20", "mAP", "mINP")
 
 
-def table_row(label: Any, run: Run, note: Mapping[str, Any]) -> dict[str, Any]:
+def table_row(label: Any, run: Run, note: Record) -> Record:
     """Return the stored score `note` of a run, with all that a table must know about it."""
     row = run.row
     record = run.record
@@ -54,7 +55,7 @@ def table_row(label: Any, run: Run, note: Mapping[str, Any]) -> dict[str, Any]:
     return found
 
 
-def _components(settings: Mapping[str, Any]) -> list[str]:
+def _components(settings: Record) -> list[str]:
     """Return the names of the losses, modules and augmentations that took part in a run."""
     ordered = settings.get("modules", []) + settings.get("augmentations", [])
     replaced = settings.keys() & {"optimiser", "schedule"}
@@ -63,10 +64,7 @@ def _components(settings: Mapping[str, Any]) -> list[str]:
 
 def variance(values: Sequence[float]) -> float:
     """Return the sample variance, which is NaN for fewer than two values or if any is NaN."""
-    if len(values) < 2:
-        return nan
-    mean = fmean(values)
-    return sum((value - mean) ** 2 for value in values) / (len(values) - 1)
+    return float(np.var(values, ddof=1)) if len(values) > 1 else nan
 
 
 def gallery_deviations(trials: Sequence[Mapping[str, float]]) -> dict[str, float]:

@@ -11,7 +11,7 @@ from typing import Any
 import pandas as pd
 from filelock import Timeout
 
-from reidkit.errors import ReidkitError, unknown
+from reidkit.errors import ReidkitError, check_known, unknown
 from reidkit.workbench.config import outputs_folder
 from reidkit.workbench.runs.folder import RunFolder
 from reidkit.workbench.runs.formats import Record
@@ -63,9 +63,7 @@ def open_run(key: str, network: Callable[..., Any] | None = None, **modules: Cal
         raise ReidkitError(f"Run {folder.path.name} has nothing to open yet. Train it again, and it will resume.")
     run = Run.open(folder)
     known = [module["piece"] for module in run.record["settings"].get("modules", [])]
-    for name in modules:
-        if name not in known:
-            raise unknown(f"module of run {run.key}:", name, known)
+    check_known(f"module of run {run.key}:", *modules, among=known)
     if network is not None:
         modules["network"] = network
     return replace(run, own_classes=modules)
@@ -113,9 +111,7 @@ def stored_rows(*labels: Any, **facts: Any) -> dict[Any, list[Run]]:
         rk.train({"AGW": rk.presets.agw(rk.load_data("sysu", scale="smoke"), "smoke")})
         print(rk.evaluate(rk.runs.stored_rows("AGW", scale="smoke")))
     """
-    for name in facts:
-        if name not in FACTS:
-            raise unknown("fact", name, FACTS)
+    check_known("fact", *facts, among=FACTS)
     notes: list[Record] = []
     for folder in all_folders():
         if folder.state == "done":

@@ -1,15 +1,15 @@
 """Each data set's rules: which images query, which are searched, and which are removed from a ranking."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
-from reidkit.errors import ReidkitError, unknown
+from reidkit.errors import ReidkitError, check_known
 from reidkit.workbench.data.dataset import Dataset
 from reidkit.workbench.data.facts import DIRECTIONS, PROTOCOLS, STANDARD
-from reidkit.workbench.data.images import Images, grouped
+from reidkit.workbench.data.images import Images
 from reidkit.workbench.data.paths import plain_name
 from reidkit.workbench.scoring.draws import community_galleries, official_galleries
 
@@ -47,12 +47,15 @@ class Protocol:
     dataset: str
     name: str
     draw: str  # "community", "official", or "fixed" where the whole gallery is searched
-    images: Images = field(repr=False)
-    queries: np.ndarray = field(repr=False)
-    candidates: np.ndarray = field(repr=False)  # all that a gallery may hold
-    galleries: list[np.ndarray] = field(repr=False)  # one for each trial
-    removal: Removal = field(repr=False)
+    images: Images
+    queries: np.ndarray
+    candidates: np.ndarray  # all that a gallery may hold
+    galleries: list[np.ndarray]  # one for each trial
+    removal: Removal
     cmc_by_identity: bool  # whether Rank-k counts different identities or images
+
+    def __repr__(self) -> str:
+        return f"Protocol({self.dataset}, {self.name}, {self.draw} draw)"
 
     def removed(self, queries: np.ndarray, gallery: np.ndarray) -> np.ndarray:
         """Returns a mask (Q, G) for rows (Q,) and (G,), true where the image is left out of the query's ranking."""
@@ -60,25 +63,23 @@ class Protocol:
         camera = self.images.camera
         return self.removal(person[queries, None] == person[gallery], camera[queries, None], camera[gallery])
 
-    def dropped(self) -> int:
-        """Counts the queries that have no true match left, and so are not scored.
-
-        It is the same in every trial.
-        """
+    def has_match(self) -> np.ndarray:
+        """Returns (Q,) booleans, true where a query has a true match left. They are the same in every trial."""
         person = self.images.person
-        matches = grouped(self.galleries[0], person.__getitem__)
-        count = 0
-        for identity, queries in grouped(self.queries, person.__getitem__).items():
-            count += self.removed(np.array(queries), np.array(matches[identity], int)).all(axis=1).sum()
-        return int(count)
+        gallery = self.galleries[0]
+        found = np.zeros(len(self.queries), bool)
+        for identity in self.images.people:
+            own = person[self.queries] == identity
+            found[own] = ~self.removed(self.queries[own], gallery[person[gallery] == identity]).all(axis=1)
+        return found
+
+    def dropped(self) -> int:
+        """Counts the queries that have no true match left, and so are not scored."""
+        return int(np.sum(~self.has_match()))
 
 
 def build_protocol(
-    name: str,
-    images: Images,
-    protocol: str,
-    draw: str = "community",
-    permutations: str | Path | None = None,
+    name: str, images: Images, protocol: str, draw: str = "community", permutations: str | Path | None = None
 ) -> Protocol:
     """Applies a protocol to a set's test images.
 
@@ -94,8 +95,7 @@ def build_protocol(
         The protocol, with `.queries`, `.galleries` and `.removed(queries, gallery)`.
     """
     known = PROTOCOLS.get(name, (STANDARD, *DIRECTIONS))
-    if protocol not in known:
-        raise unknown(f"{name} protocol", protocol, known)
+    check_known(f"{name} protocol", protocol, among=known)
     _check_draw(name, draw, permutations)
 
     cameras = (1, 2) if protocol.startswith("indoor") else (1, 2, 4, 5)
@@ -135,10 +135,7 @@ def build_protocol(
 
 
 def trials_of(
-    dataset: Dataset,
-    protocol: str | None = None,
-    draw: str = "community",
-    permutations: str | Path | None = None,
+    dataset: Dataset, protocol: str | None = None, draw: str = "community", permutations: str | Path | None = None
 ) -> Protocol:
     """Returns the queries and galleries of one of a loaded set's protocols.
 
@@ -170,8 +167,7 @@ def check_test_part(dataset: Dataset) -> None:
 
 def _check_draw(name: str, draw: str, permutations: str | Path | None) -> None:
     """Refuses a draw that the set does not have, or that lacks its file."""
-    if draw not in DRAWS:
-        raise unknown("draw", draw, DRAWS)
+    check_known("draw", draw, among=DRAWS)
     if draw == "official" and name != "sysu":
         raise ReidkitError(f'Only sysu has an official draw, and this set is {name}. Leave out draw="official".')
     if draw == "official" and not permutations:

@@ -7,18 +7,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from reidkit.errors import ReidkitError, unknown
+from reidkit.errors import ReidkitError, check_known
 from reidkit.metrics import Outcomes, cosine_chunks, rank_queries, reranked_distances, tie_safe_type, unit_rows
 from reidkit.workbench.data import Dataset, Images, is_own_set, load_data
-from reidkit.workbench.data.facts import CUSTOM, PROTOCOLS, STANDARD
-from reidkit.workbench.data.naming import parse_paths
+from reidkit.workbench.data.facts import CUSTOM, PROTOCOLS, SETS, STANDARD, WARD_SETS
 from reidkit.workbench.data.paths import PathIndex, as_text
-from reidkit.workbench.scoring.completeness import departure
+from reidkit.workbench.data.readers import parse_paths, path_ending
 from reidkit.workbench.scoring.protocols import Protocol, build_protocol, check_test_part
 
 Scores = dict[str, Any]
 RANK_BY = ("cosine", "dot")
 DOT_RANGE = (1e-15, 1e15)  # of a row's largest value, for its dot products to fit float32
+_OTHER_QUERIES = {"partial_body_images", "partial_ilids_probe_nocrop"}
 
 
 def score(
@@ -121,15 +121,14 @@ def score_protocol(
         trials, with `per_trial`, the numbers of queries `scored` and `dropped`, and the conditions.
     """
     features = _checked(features, images)
-    if rank_by not in RANK_BY:
-        raise unknown("rank_by", rank_by, RANK_BY)
+    check_known("rank_by", rank_by, among=RANK_BY)
     dropped = protocol.dropped()
     if dropped == len(protocol.queries):
         raise ReidkitError(
             f"None of the {dropped:,} queries can be scored: each needs a gallery image of the same person that the "
             f"{protocol.name} protocol keeps, such as one from another camera. Check the people and cameras."
         )
-    trials = _reranked(features, protocol) if rerank else _plain(features, protocol, rank_by)
+    trials = _reranked(features, protocol) if rerank else rank_trials(features, protocol, rank_by)
     per_trial = [outcomes.percentages() for outcomes in trials]
     return {
         **{metric: np.mean([trial[metric] for trial in per_trial], axis=0).tolist() for metric in per_trial[0]},
@@ -161,7 +160,7 @@ def _compared(
     return features[queries].astype(dtype, copy=False), features[gallery].astype(dtype, copy=False)
 
 
-def _plain(features: np.ndarray, protocol: Protocol, rank_by: str) -> list[Outcomes]:
+def rank_trials(features: np.ndarray, protocol: Protocol, rank_by: str) -> list[Outcomes]:
     """Ranks every trial.
 
     They share one matrix product and one ranking, of all the images that any of them draws.
@@ -253,3 +252,40 @@ def _checked(features: ArrayLike, images: Images) -> np.ndarray:
                 f"{images.paths[rows][0]}. They have no direction to compare: check the model that made them."
             )
     return array
+
+
+def departure(protocol: Protocol) -> str:
+    """Says how the protocol's images differ from the benchmark's, or returns "".
+
+    A certain mistake is refused.
+    """
+    name = protocol.dataset
+    images = protocol.images
+    folders = np.array([path_ending(name, path).groupdict().get("folder", "") for path in images.paths.tolist()])
+    training = np.count_nonzero(folders == "bounding_box_train")
+    if training:
+        raise ReidkitError(f"Expected only test images, but {training:,} are in bounding_box_train. Leave those out.")
+    people = len(images.people)
+    if people in SETS[name].everyone:
+        wanted = "one split's test people, from that split's own model" if name == "regdb" else "the test people"
+        raise ReidkitError(
+            f"These are all {people} people of {name}, the training people included. Give only the images of {wanted}."
+        )
+    query_folders = np.unique(folders[protocol.queries]).tolist()
+    if len(query_folders) > 1:
+        raise ReidkitError(f"Expected one folder of queries, but found {' and '.join(query_folders)}. Keep one.")
+
+    found = len(protocol.queries), len(images[protocol.queries].people), len(protocol.candidates)
+    expected = SETS[name].sizes[protocol.name]
+    if found != expected:
+        return f"it has {_describe(*expected)}, and these paths give {_describe(*found)}"
+    if query_folders[0] in _OTHER_QUERIES:
+        return f"its queries are not those in {query_folders[0]}"
+    if name in WARD_SETS and (images.person % 2).any():
+        return "its test people are the even-numbered ones"
+    return ""
+
+
+def _describe(queries: int, people: int, gallery: int) -> str:
+    """Puts the sizes of a protocol into words."""
+    return f"{queries:,} queries of {people:,} people against {gallery:,} images"

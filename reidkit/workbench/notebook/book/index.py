@@ -1,7 +1,7 @@
 """`outputs/index.html`: what was measured, and then a chapter for each folder of notebooks."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from html import escape
@@ -11,12 +11,18 @@ from urllib.parse import quote
 
 from reidkit.scale import SCALES
 from reidkit.workbench.files import lock, write_text
-from reidkit.workbench.notebook.book.layout import document
 from reidkit.workbench.notebook.filing import RECORDS, Record, results
 from reidkit.workbench.notebook.library import HEADLINES, available, chapter_of, reading_order
 from reidkit.workbench.report import Table
 
 LONG_LIST = 8  # more quoted rows than this are folded
+PAGE = """<!doctype html>
+<html lang="en"><head><meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">
+<title>{title}</title><style>{style}</style></head>
+<body><main>
+{body}
+</main></body></html>
+"""
 
 
 def measured_part(table: Table, note: str) -> tuple[str, int]:
@@ -134,3 +140,9 @@ def write_index(outputs: Path) -> Path:
     with lock(outputs / RECORDS / "lock"):
         write_text(outputs / "index.html", document("reidkit results", body_of(outputs)))
     return outputs / "index.html"
+
+
+def document(title: str, body: Iterable[str]) -> str:
+    """Returns a whole HTML page around the lines of `body`."""
+    style = Path(__file__).with_name("style.css").read_text(encoding="utf-8")
+    return PAGE.format(title=escape(title), style=style, body="\n".join(body))

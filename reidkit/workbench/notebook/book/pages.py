@@ -12,7 +12,7 @@ from nbconvert.filters import strip_ansi
 from nbconvert.filters.markdown_mistune import IPythonRenderer, MarkdownWithMath
 from nbformat import NotebookNode
 
-from reidkit.workbench.notebook.book.layout import document
+from reidkit.workbench.notebook.book.index import document
 from reidkit.workbench.notebook.filing import Record
 
 WIDGET = "application/vnd.jupyter.widget-view+json"

@@ -10,16 +10,15 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.patches import Rectangle
 from torch import nn
 
 from reidkit.errors import ReidkitError
-from reidkit.metrics import cosine_chunks, rank_queries, unit_rows
 from reidkit.workbench.data import Dataset, pixels
 from reidkit.workbench.report.plots.grad_cam import grad_cam as grad_cam_maps
 from reidkit.workbench.report.plots.runs import by_name, embedded_test_set
-from reidkit.workbench.report.plots.sheet import match_sheet, sheet_inches
 from reidkit.workbench.report.provenance import attach
-from reidkit.workbench.report.style import Panels, panels, plain, shortened
+from reidkit.workbench.report.style import HEAT, INK, MUTED, RIGHT, WRONG, Panels, panels, plain, shortened
 from reidkit.workbench.runs import Run
 from reidkit.workbench.runs.rebuilding import load_network
 from reidkit.workbench.runs.store import Runs
@@ -27,6 +26,11 @@ from reidkit.workbench.scoring import Protocol, trials_of
 from reidkit.workbench.scoring import scores as scoring
 
 THUMBNAIL = (128, 64)
+# The sheet's unit is an image's width. An image is two units tall, and has a caption under it.
+_INCHES = 0.72
+_COLUMN = 1.16
+_ROW = 2.72
+_QUERY_GAP = 0.3
 
 
 class Retrieval:
@@ -45,18 +49,10 @@ class Retrieval:
 
     def wrong_queries(self, trials: Protocol) -> list[int]:
         """Returns the queries whose first match is wrong, starting with the one whose first true match comes latest."""
-        person = self.data.test.person
-        gallery = trials.galleries[0]
-        features = self.features
-        if self.run.testing.rank_by == "cosine":
-            features = unit_rows(features, np.arange(len(features)))
-        ranks: list[int] = []
-        for chunk, similarity in cosine_chunks(features[trials.queries], features[gallery]):
-            queries = trials.queries[chunk]
-            (outcomes,) = rank_queries(similarity, person[queries], person[gallery], trials.removed(queries, gallery))
-            ranks.extend(outcomes.first_rank)
-        rank_of = dict(zip(_answerable(trials), ranks, strict=True))
-        return sorted((query for query in rank_of if rank_of[query] > 1), key=lambda query: -rank_of[query])
+        first_gallery = replace(trials, galleries=trials.galleries[:1], cmc_by_identity=False)
+        (outcomes,) = scoring.rank_trials(self.features, first_gallery, self.run.testing.rank_by)
+        worst_first = np.argsort(-outcomes.first_rank, kind="stable")
+        return _answerable(trials)[worst_first[outcomes.first_rank[worst_first] > 1]].tolist()
 
     def draw(self, ax: Axes, trials: Protocol, queries: Sequence[int], top: int, grad_cam: bool) -> Figure:
         """Draws a row of matches for each query, and under it a row of Grad-CAM maps if they are asked for."""
@@ -160,10 +156,12 @@ def ranked_matches(
     dataset = models[0].data
     if not all(np.array_equal(model.data.test.paths, dataset.test.paths) for model in models):
         raise ReidkitError("These runs have different test images. Pass runs of one split, or one test set as data=.")
-    trials = trials_of(dataset, protocol or dataset.protocols[0], draw, permutations or None)
+    trials = trials_of(dataset, protocol, draw, permutations)
     numbers = list(queries) if isinstance(queries, Sequence | np.ndarray) else []
     if isinstance(queries, int | np.integer):
-        numbers = _evenly_spaced(_answerable(trials), int(queries))
+        answerable = _answerable(trials)
+        count = min(int(queries), len(answerable))
+        numbers = [answerable[(2 * row + 1) * len(answerable) // (2 * count)] for row in range(count)]
     if top is None:
         top = 10 if len(models) == 1 else 5
     if not numbers or not isinstance(top, int | np.integer) or top < 1:
@@ -176,19 +174,69 @@ def ranked_matches(
     return figure
 
 
-def _answerable(trials: Protocol) -> list[int]:
+def _answerable(trials: Protocol) -> np.ndarray:
     """Returns the numbers of the queries that have a true match. The others are not scored."""
-    gallery = trials.galleries[0]
-    person = trials.images.person
-    numbers = []
-    for number, query in enumerate(trials.queries, start=1):
-        matches = gallery[person[gallery] == person[query]]
-        if not trials.removed(np.array([query]), matches).all():
-            numbers.append(number)
-    return numbers
+    return np.flatnonzero(trials.has_match()) + 1
 
 
-def _evenly_spaced(numbers: list[int], count: int) -> list[int]:
-    """Picks `count` of the numbers, evenly spaced."""
-    count = min(count, len(numbers))
-    return [numbers[(2 * row + 1) * len(numbers) // (2 * count)] for row in range(count)]
+def match_sheet(
+    pixels: Sequence[Sequence[np.ndarray] | np.ndarray] | np.ndarray,
+    captions: Sequence[Sequence[str]],
+    correct: Sequence[Sequence[bool | None]] | None = None,
+    heat: Sequence[Any] | np.ndarray | None = None,
+    ax: Axes | None = None,
+) -> Figure:
+    """Draws your own images as rows of matches. Each argument is indexed [row][column], and column 0 is the query.
+
+    Args:
+        pixels: uint8 images (H, W, 3). Rows may differ in length.
+        captions: Up to two lines of about twelve characters under each image.
+        correct: True gives a tick and a solid frame, False a cross and a dashed frame, and None neither.
+        heat: Maps (h, w) of any size and range, which are laid over the images. None leaves an image as it is.
+        ax: The axes to draw on. By default a new figure is made.
+
+    Returns:
+        The figure.
+    """
+    lengths = [len(row) for row in pixels]
+    if not lengths or min(lengths) == 0:
+        raise ReidkitError("A match sheet needs at least one row, and a query image in each.")
+    for name, given in {"captions": captions, "correct": correct, "heat": heat}.items():
+        found = lengths if given is None else [len(row) for row in given]
+        if found != lengths:
+            raise ReidkitError(f"`{name}` needs one entry per image, in rows of {lengths}, but has rows of {found}.")
+    width, height = sheet_inches(len(lengths), max(lengths))
+    figure, (ax,) = panels(ax, 1, (width, height))
+    lefts = [0, *(_QUERY_GAP + column * _COLUMN for column in range(1, max(lengths)))]
+    ax.text(0.5, -0.12, "Query", ha="center", fontsize=8, fontweight="bold")
+    for rank, left in enumerate(lefts[1:], start=1):
+        ax.text(left + 0.5, -0.12, f"Rank {rank}", ha="center", fontsize=8)
+    for row, images in enumerate(pixels):
+        top = row * _ROW
+        for column, image in enumerate(images):
+            left = lefts[column]
+            extent = (left, left + 1, top + 2, top)
+            ax.imshow(image, extent=extent)
+            if heat is not None and heat[row][column] is not None:
+                ax.imshow(heat[row][column], extent=extent, cmap=HEAT, alpha=0.5, interpolation="bilinear")
+            ax.text(left + 0.5, top + 2.09, plain(captions[row][column]), ha="center", va="top", fontsize=7, color=INK)
+            _frame(ax, left, top, None if correct is None else correct[row][column])
+    ax.set(xlim=(-0.08, width / _INCHES - 0.08), ylim=(height / _INCHES - 0.4, -0.4))
+    ax.set_axis_off()
+    return figure
+
+
+def sheet_inches(rows: int, columns: int) -> tuple[float, float]:
+    """Returns the width and height of a sheet."""
+    return (columns * _COLUMN + _QUERY_GAP) * _INCHES, (rows * _ROW + 0.4) * _INCHES
+
+
+def _frame(ax: Axes, left: float, top: float, correct: bool | None) -> None:
+    """Frames one image, and marks it with a tick or a cross if it is known to be right or wrong."""
+    if correct is None:
+        ax.add_patch(Rectangle((left, top), 1, 2, fill=False, edgecolor=MUTED, linewidth=0.6))
+        return
+    colour, dashes, sign = (RIGHT, "-", "✓") if correct else (WRONG, "--", "✗")
+    ax.add_patch(Rectangle((left, top), 1, 2, fill=False, edgecolor=colour, linewidth=2.2, linestyle=dashes))
+    badge = {"boxstyle": "square,pad=0.15", "facecolor": colour, "linewidth": 0}
+    ax.text(left + 0.04, top + 0.04, sign, va="top", color="white", fontsize=9, fontweight="bold", bbox=badge)

@@ -9,7 +9,7 @@ from typing import Any
 
 import pandas as pd
 
-from reidkit.errors import ReidkitError, unknown
+from reidkit.errors import ReidkitError, check_known
 from reidkit.experiment.variant import in_words
 from reidkit.workbench.report.style import distinguishing
 from reidkit.workbench.report.sweeps import in_order, setting_label, shown
@@ -27,9 +27,7 @@ class Sweep:
         self.settings = settings
         found = results(scores)
         known = {name for result in found for name in result.settings}
-        for name in settings:
-            if name not in known:
-                raise unknown("setting", name, known)
+        check_known("setting", *settings, among=known)
         kinds = defaultdict(list)
         # A row whose swept weight is 0 lacks that loss, so it comes last and joins a series that has the loss.
         for result in sorted(found, key=lambda result: len(self._ignored(result))):
@@ -92,7 +90,7 @@ class Sweep:
         by_point = {self.point(result): result for result in series}
         for result in series:
             twin = by_point[self.point(result)]
-            if set(result.scores["run"]) != set(twin.scores["run"]):
+            if result.distinct("run") != twin.distinct("run"):
                 raise ReidkitError(
                     f"{result.label!r} and {twin.label!r} are different runs with the same "
                     f"{' and '.join(self.settings)}. Select one of them, or give true repeats the same label."
@@ -101,10 +99,10 @@ class Sweep:
 
     def names(self) -> list[str]:
         """Names each series by what sets it apart from the others. A lone series has an empty name."""
-        facts = [(self._label(series), series[0].protocol, *series[0].conditions) for series in self.series]
-        if len(set(facts)) < len(facts):  # the labels do not tell the variants apart
-            changes = [in_words(self._other_changes(series[0])) or "no other change" for series in self.series]
-            facts = [(*own, words) for own, words in zip(facts, changes, strict=True)]
+        facts = [[self._label(series), series[0].protocol, *series[0].conditions] for series in self.series]
+        if len(set(map(tuple, facts))) < len(facts):  # the labels do not tell the variants apart
+            for own, series in zip(facts, self.series, strict=True):
+                own.append(in_words(self._other_changes(series[0])) or "no other change")
         return [", ".join(parts) for parts in distinguishing(facts)]
 
     def _label(self, series: Series) -> str:
@@ -126,7 +124,7 @@ class Sweep:
             changes = in_words(self._other_changes(result)) if with_changes else ""
             facts.append((result.protocol, splits, changes))
         parts = [column[0] for column in zip(*facts, strict=True) if len(set(column)) == 1]
-        seeds = sorted({result.scores["seed"].nunique() for result in self.results})
+        seeds = sorted({len(result.seeds) for result in self.results})
         if seeds == [1]:
             parts.append("one seed, so no error bars")
         else:

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 from pydantic import BaseModel
 
-from reidkit.errors import unknown
+from reidkit.errors import check_known
 
 FOLDER = Path(__file__).parent
 ITEMS = sorted(f"{path.parent.name}/{path.stem}" for path in FOLDER.glob("*/*.toml"))
@@ -74,8 +74,7 @@ class Printed(BaseModel):
 @cache
 def printed_table(item: str) -> Printed:
     """Return the table that `item` names, such as "lpgat/table3"."""
-    if item not in ITEMS:
-        raise unknown("table", item, ITEMS)
+    check_known("table", item, among=ITEMS)
     fields = tomllib.loads((FOLDER / f"{item}.toml").read_text(encoding="utf-8"))
     columns = {(column["dataset"], column["protocol"]): column for column in fields["columns"]}
     rows = {}

@@ -8,7 +8,7 @@ from math import nan
 from typing import Any
 
 from reidkit import losses, presets
-from reidkit.errors import unknown
+from reidkit.errors import check_known
 from reidkit.experiment import Experiment
 from reidkit.workbench.data import Dataset
 from reidkit.workbench.report.printed import FOLDER, Variant, printed_table
@@ -30,8 +30,7 @@ class Claim:
 
     def printed_gain(self, metric: str) -> float:
         """Return the printed gain in `metric`, such as "mAP", or NaN if the paper prints none."""
-        if metric not in METRICS:
-            raise unknown("metric", metric, METRICS)
+        check_known("metric", metric, among=METRICS)
         return self.printed_gains.get(metric, nan)
 
 
@@ -51,9 +50,7 @@ def claims(only: str | Sequence[str] = "all") -> list[Claim]:
             print(claim.before, "to", claim.after, claim.printed_gain("mAP"))
     """
     names = {only} if isinstance(only, str) else set(only or ["all"])
-    known = set().union(*map(_names_of, _all_claims()))
-    if not names <= known:
-        raise unknown("claim", min(names - known, key=str), known)
+    check_known("claim", *names, among=set().union(*map(_names_of, _all_claims())))
     return [claim for claim in _all_claims() if names & _names_of(claim)]
 
 
@@ -70,8 +67,7 @@ def claim_rows(chosen: Sequence[Claim], sets: dict[str, Dataset], scale: str) ->
     """
     rows: dict[str, dict[str, Experiment]] = {}
     for claim in chosen:
-        if claim.dataset not in sets:
-            raise unknown("data set", claim.dataset, sets)
+        check_known("data set", claim.dataset, among=sets)
         data = sets[claim.dataset]
         for label, variant in zip((claim.before, claim.after), claim.variants, strict=True):
             rows.setdefault(label, {})[data.label] = _experiment(variant, data, scale)

@@ -1,7 +1,7 @@
 """Whether each step of an ablation gains more than the noise between seeds."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from itertools import product
 from math import isnan, nan, sqrt
 from typing import Any
@@ -9,16 +9,24 @@ from typing import Any
 import pandas as pd
 from scipy.special import stdtrit
 
-from reidkit.errors import ReidkitError, unknown
+from reidkit.errors import ReidkitError, check_known
 from reidkit.workbench.report.provenance import Provenance, provenance_of
 from reidkit.workbench.report.tables.grid import Block, Grid
-from reidkit.workbench.report.tables.result import CONDITIONS, Result, grouped
+from reidkit.workbench.report.tables.result import (
+    CONDITIONS,
+    Result,
+    conditions_in_words,
+    grouped,
+    metric_name,
+    precision_notes,
+    signed,
+)
 from reidkit.workbench.report.tables.scores import Scores, listed
 from reidkit.workbench.report.tables.statistics import results, splits_in_words
 from reidkit.workbench.report.tables.table import Table
-from reidkit.workbench.report.tables.wording import conditions_in_words, metric_name, precision_notes, signed
 
 Pair = tuple[Result, Result]
+Gain = dict[str, Any]  # one row of a table of gains
 
 RISK = 0.05  # how often an interval may miss
 _HEADINGS = ("From", "To", "Metric", "Seeds", "Gain", "95% interval", "Interpretation")
@@ -66,7 +74,11 @@ def gains(scores: Scores, steps: Sequence[tuple[str, str]], metrics: Sequence[st
                 if not isnan(gain["low"]):
                     gain["reading"] = "; ".join(filter(None, [_READINGS[side_of_zero(gain)], gain["reading"]]))
                 records.append(gain)
-                lines.append(names + _cells(gain))
+                seeds = str(gain["seeds"])
+                if after.all_splits > 1:
+                    seeds += f" ({len(after.splits)} of {after.all_splits} splits)"
+                measured = [seeds, signed(gain["gain"]), interval_in_words(gain), gain["reading"]]
+                lines.append([*names, metric_name(metric), *measured])
                 names = ["", ""]
         blocks.append(Block(conditions_in_words([after for _, after in pairs]), lines))
     grid = Grid([(name,) for name in _HEADINGS], list("lllrrrl"), blocks)
@@ -78,9 +90,7 @@ def gains(scores: Scores, steps: Sequence[tuple[str, str]], metrics: Sequence[st
 def _pairs(found: Sequence[Result], first: str, second: str) -> list[Pair]:
     """Pair the results of two labels that were scored under the same conditions."""
     labels = {alike[0].label: alike for alike in grouped(found, "label")}
-    for label in (first, second):
-        if label not in labels:
-            raise unknown("row", label, labels)
+    check_known("row", first, second, among=labels)
     pairs = [
         (before, after)
         for before, after in product(labels[first], labels[second])
@@ -94,7 +104,7 @@ def _pairs(found: Sequence[Result], first: str, second: str) -> list[Pair]:
     return pairs
 
 
-def gain_between(before: Result, after: Result, metric: str, risk: float = RISK) -> dict[str, Any]:
+def gain_between(before: Result, after: Result, metric: str, risk: float = RISK) -> Gain:
     """Return the mean difference between runs of one seed, with any cautions under "reading".
 
     Its interval is mean ± t(1 - risk / 2, n - 1) s / √n. There is none if all n differences are equal:
@@ -154,21 +164,13 @@ def gain_between(before: Result, after: Result, metric: str, risk: float = RISK)
     }
 
 
-def side_of_zero(gain: Mapping[str, Any]) -> int:
+def side_of_zero(gain: Gain) -> int:
     """Return 1 if a gain's interval lies above zero, -1 if it lies below, and otherwise 0."""
     if gain["low"] > 0:
         return 1
     return -1 if gain["high"] < 0 else 0
 
 
-def interval_in_words(gain: Mapping[str, Any]) -> str:
+def interval_in_words(gain: Gain) -> str:
     """Write a gain's interval, as in "−0.20 to +1.30"."""
     return "none" if isnan(gain["low"]) else f"{signed(gain['low'])} to {signed(gain['high'])}"
-
-
-def _cells(gain: Mapping[str, Any]) -> list[str]:
-    """Write the cells after a step's two names."""
-    seeds = str(gain["seeds"])
-    if gain["splits"] > 1:
-        seeds += f" ({gain['splits_scored']} of {gain['splits']} splits)"
-    return [metric_name(gain["metric"]), seeds, signed(gain["gain"]), interval_in_words(gain), gain["reading"]]

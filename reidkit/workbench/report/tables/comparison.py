@@ -7,17 +7,25 @@ from itertools import product
 from math import isnan, nan
 from typing import Any
 
-from reidkit.workbench.report.printed import Printed
+from reidkit.experiment.variant import in_words
+from reidkit.workbench.report.printed import Printed, QuotedRow, Variant
 from reidkit.workbench.report.provenance import provenance_of
 from reidkit.workbench.report.tables.grid import Block, Grid
 from reidkit.workbench.report.tables.layout import Layout, Names, Row, cited, is_one_row, word_columns
-from reidkit.workbench.report.tables.matching import mark_misnamed, why_not_comparable
 from reidkit.workbench.report.tables.quoted import Quoted, quoted_table
-from reidkit.workbench.report.tables.result import Result, grouped, marked
-from reidkit.workbench.report.tables.scores import Scores
+from reidkit.workbench.report.tables.result import (
+    TESTING,
+    Result,
+    conditions_in_words,
+    grouped,
+    marked,
+    metric_name,
+    precision_notes,
+    signed,
+)
+from reidkit.workbench.report.tables.scores import OUTSIDE, Scores
 from reidkit.workbench.report.tables.statistics import results
 from reidkit.workbench.report.tables.table import Table
-from reidkit.workbench.report.tables.wording import conditions_in_words, metric_name, precision_notes, signed
 
 _NOTHING_QUOTED = Printed(title="Measured scores", metrics=["R1", "R10", "mAP", "mINP"])
 _WIDE = 8  # with more columns of scores than this, standard deviations go on a line of their own
@@ -61,7 +69,11 @@ def compare(scores: Scores, item: Quoted | None = None, *, ticks: Names = ()) ->
         if not reasons[result]:
             quoted = printed.named[result.label].number((result.benchmark, metric))
             differences[result, metric] = result.statistics(metric)["mean"] - quoted
-    blocks = [_quoted_block(printed, layout)]
+    lines = []
+    for row in printed.rows:
+        cells = [row.cells.get(place, "") for place in layout.places]
+        lines.append([cited(row.label, row), "quoted", *layout.quoted_words(row), *cells])
+    blocks = [Block(printed.source, lines)]
     for alike in _blocks([result for result in found if result.benchmark in layout.headings]):
         blocks.append(_measured_block(alike, layout))
         blocks += _difference_blocks(alike, layout, differences)
@@ -110,15 +122,6 @@ def _own_grids(found: Sequence[Result], layout: Layout, stubs: Sequence[str]) ->
         own = replace(layout, headings=headings if len(headings) > 1 else dict.fromkeys(headings, ()))
         grids.setdefault(protocols, own.grid(stubs, [])).blocks.append(_measured_block(alike, own))
     return list(grids.values())
-
-
-def _quoted_block(printed: Printed, layout: Layout) -> Block:
-    """Write a line for each quoted row, as it was printed."""
-    lines = []
-    for row in printed.rows:
-        cells = [row.cells.get(place, "") for place in layout.places]
-        lines.append([cited(row.label, row), "quoted", *layout.quoted_words(row), *cells])
-    return Block(printed.source, lines)
 
 
 def _difference_blocks(found: Sequence[Result], layout: Layout, differences: Mapping[Any, float]) -> list[Block]:
@@ -173,3 +176,62 @@ def _reason_notes(reasons: Mapping[Result, str]) -> list[str]:
     if len(names) == 1:
         return [f"No measured row is compared with a quoted one: {why}." for why in names if why]
     return [f"Not comparable, {', '.join(rows)}: {why}." for why, rows in names.items() if why]
+
+
+def why_not_comparable(result: Result, printed: Printed) -> list[str]:
+    """Return the reasons why no quoted score may be subtracted from a result.
+
+    Under other conditions the variant does not matter, so it is not discussed row by row.
+    """
+    dataset, protocol = result.benchmark
+    if dataset not in dict(list(printed.headings)):
+        return [f"no quoted column is for {result.data}"]
+    if result.benchmark not in printed.headings:
+        return [f"no quoted column is for {result.data}, {protocol}"]
+    conditions = other_conditions(result, dataset, printed.trained_on[result.benchmark])
+    return conditions or _other_variant(result, printed.named.get(result.label))
+
+
+def other_conditions(result: Result, dataset: str, trained_on: str = "") -> list[str]:
+    """Return how a result's data, scale, splits and code depart from those of a score on `dataset`."""
+    training = trained_on or dataset
+    is_own_set = result.trained_on == result.data
+    is_crossed = is_own_set and any(row.train_split != row.split for row in result.rows)
+    if result.data != dataset:
+        return [f"scored on {result.data}, not {dataset}"]
+    holds = {
+        f"trained on {result.trained_on}, not {training}": result.trained_on not in ("", training),
+        f"{result.scale} scale": result.scale not in ("", "paper"),
+        f"{len(result.splits)} of {result.all_splits} splits": result.partial_splits,
+        "scored on splits that it was not trained for": is_crossed,
+        "trained elsewhere, by an unknown recipe": result.imported or result.method == OUTSIDE,
+        "trained by other code": result.other_code,
+    }
+    return [words for words in holds if holds[words]]
+
+
+def _other_variant(result: Result, row: QuotedRow | None) -> list[str]:
+    """Return how a result departs from the quoted row that its label names."""
+    if row is None:
+        return ["named like no quoted row"]
+    if row.variant is None:
+        return [f"the quoted {row.label} is no variant of a preset"]
+    for name in TESTING:
+        if name in row.details and row.details[name] != getattr(result, name):
+            return [f"the quoted row has {in_words({name: row.details[name]})}"]
+    if result.variant != row.variant:
+        return [f"it is {_described(result.variant)}, and the quoted row is {_described(row.variant)}"]
+    return []
+
+
+def mark_misnamed(found: list[Result], printed: Printed) -> None:
+    """Add a remark to each result that is named like a quoted variant and lacks part of it."""
+    for result in found:
+        row = printed.named.get(result.label)
+        if row and row.variant and result.method != OUTSIDE and not row.variant.is_part_of(result.variant):
+            result.remarks.insert(0, "not the quoted variant")
+
+
+def _described(variant: Variant) -> str:
+    """Put a variant into words."""
+    return f"{variant.method} with {in_words(variant.changes)}" if variant.changes else f"plain {variant.method}"

@@ -14,17 +14,19 @@ from reidkit.workbench.report.tables.escaping import Styled, extended
 from reidkit.workbench.report.tables.grid import Block
 from reidkit.workbench.report.tables.layout import Cell, Layout, Names, Row, chosen, cited, is_one_row, word_columns
 from reidkit.workbench.report.tables.quoted import Quoted, quoted_table
-from reidkit.workbench.report.tables.result import Result, grouped, marked
-from reidkit.workbench.report.tables.scores import Scores
-from reidkit.workbench.report.tables.statistics import results
-from reidkit.workbench.report.tables.table import Table
-from reidkit.workbench.report.tables.wording import (
+from reidkit.workbench.report.tables.result import (
+    Result,
     benchmark_headings,
     conditions_in_words,
+    grouped,
+    marked,
     metric_name,
     precision_notes,
     subject,
 )
+from reidkit.workbench.report.tables.scores import Scores
+from reidkit.workbench.report.tables.statistics import results
+from reidkit.workbench.report.tables.table import Table
 from reidkit.workbench.runs.score_rows import METRICS
 
 

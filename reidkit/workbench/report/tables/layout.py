@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from reidkit.errors import ReidkitError, unknown
+from reidkit.errors import ReidkitError, check_known
 from reidkit.workbench.report.printed import Benchmark, Place, Printed, QuotedRow
 from reidkit.workbench.report.sweeps import shown
 from reidkit.workbench.report.tables.escaping import Styled, extended
@@ -118,8 +118,7 @@ def chosen(kind: str, names: Names, usual: Mapping[str, str]) -> dict[str, str]:
         raise ReidkitError(f"Expected a list of names, or a dict from names to text, for each {kind}. Found {names!r}.")
     texts = {}
     for name in given:
-        if str(name) not in usual:
-            raise unknown(kind, name, usual)
+        check_known(kind, str(name), among=usual)
         text = given[name] if isinstance(given, Mapping) else usual[str(name)]
         texts[str(name)] = text if isinstance(text, str) else str(text)
     return texts

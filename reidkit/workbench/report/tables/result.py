@@ -1,40 +1,41 @@
 """The true repeats of one experiment, with their mean and the words that describe them."""
 
 import json
-from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field, fields
 from functools import cached_property
 from math import isnan, nan, sqrt
 from operator import attrgetter
 from statistics import fmean
-from typing import Any, TypeVar
+from typing import Any
 
 import pandas as pd
 
-from reidkit.errors import ReidkitError, unknown
+from reidkit.errors import ReidkitError, check_known
 from reidkit.experiment.variant import in_words
-from reidkit.workbench.data.facts import SETS
+from reidkit.workbench.data import images
+from reidkit.workbench.data.facts import SETS, set_facts
 from reidkit.workbench.report.printed import Benchmark, Variant, printed_variant
 from reidkit.workbench.report.provenance import Provenance, source_of_row
 from reidkit.workbench.report.sweeps import setting_label
-from reidkit.workbench.report.tables.scores import Measured, Score
+from reidkit.workbench.report.tables.scores import OUTSIDE, Measured, Score
 from reidkit.workbench.runs.score_rows import METRICS, variance
-from reidkit.workbench.runs.set_facts import set_facts
 
-T = TypeVar("T")
 MEASURED = [one.name for one in fields(Measured)]
 CONDITIONS = ["dataset", "data", "trained_on", "scale", "draw"]
 TESTING = {"flip_test": "Mirror", "rerank": "Re-rank"}  # switches at test time, and their headings
+_PROTOCOLS = {
+    "all-single": "All search, single-shot",
+    "all-multi": "All search, multi-shot",
+    "indoor-single": "Indoor search, single-shot",
+    "indoor-multi": "Indoor search, multi-shot",
+}
 
 
-def grouped(items: Iterable[T], *names: str) -> list[list[T]]:
+def grouped(items: Iterable[images.Item], *names: str) -> list[list[images.Item]]:
     """Group the items whose attributes of these names agree, in order of appearance."""
     key = attrgetter(*names)
-    groups = defaultdict(list)
-    for item in items:
-        groups[repr(key(item))].append(item)  # repr, since a dict cannot be a key
-    return list(groups.values())
+    return list(images.grouped(items, lambda item: repr(key(item))).values())  # repr, since a dict cannot be a key
 
 
 def counted(count: int, noun: str) -> str:
@@ -52,11 +53,6 @@ class Result(Measured):
     def distinct(self, *names: str) -> list[Any]:
         """Return the sorted values that its rows have for one field, or for a tuple of fields."""
         return sorted(set(map(attrgetter(*names), self.rows)))
-
-    @cached_property
-    def scores(self) -> pd.DataFrame:
-        """Its rows, as a DataFrame."""
-        return pd.DataFrame(map(vars, self.rows))
 
     @cached_property
     def provenance(self) -> Provenance:
@@ -210,8 +206,7 @@ class Result(Measured):
 
     def _grid(self, metric: str) -> list[list[float]]:
         """Return the scores as (seeds, pairs of training split and test split)."""
-        if metric not in METRICS:
-            raise unknown("metric", metric, METRICS)
+        check_known("metric", metric, among=METRICS)
         if all(isnan(getattr(row, metric)) for row in self.rows):
             raise ReidkitError(f"The {metric} of {self.label!r} is missing. Keep every column of rk.evaluate.")
         return [[getattr(row, metric) for row in rows] for rows in self.seeds]
@@ -220,3 +215,61 @@ class Result(Measured):
 def marked(label: str, marks: Iterable[str]) -> str:
     """Put each mark once in square brackets after a label."""
     return label + "".join(f" [{mark}]" for mark in dict.fromkeys(marks))
+
+
+def metric_name(metric: str) -> str:
+    """Return a metric's heading, such as "R-1" for "R1"."""
+    return metric.replace("R", "R-")
+
+
+def signed(value: float) -> str:
+    """Write a difference with its sign and two decimals, or nothing for NaN."""
+    return "" if isnan(value) else f"{value:+z.2f}".replace("-", "−")
+
+
+def benchmark_headings(benchmarks: Collection[Benchmark]) -> dict[Benchmark, tuple[str, ...]]:
+    """Return the set's title over the protocol's name, each only where it tells the columns apart."""
+    if len(benchmarks) == 1:
+        return dict.fromkeys(benchmarks, ())
+    has_several_sets = len(dict(benchmarks)) > 1
+    headings: dict[Benchmark, tuple[str, ...]] = {}
+    for dataset, protocol in benchmarks:
+        title = SETS[dataset].title if dataset in SETS else dataset
+        name = _PROTOCOLS.get(protocol, protocol.replace("-", " ").capitalize())
+        headings[dataset, protocol] = (title, name) if has_several_sets else (name,)
+    return headings
+
+
+def precision_notes(found: Iterable[Result]) -> list[str]:
+    """Return a note that names the rows whose seeds ran in different precisions, if there are any."""
+    mixed = dict.fromkeys(
+        f"{result.label} ({' and '.join(result.distinct('precision'))})"
+        for result in found
+        if len(result.distinct("precision")) > 1
+    )
+    return [f"Seeds that ran in different precisions are pooled: {', '.join(mixed)}."] if mixed else []
+
+
+def subject(result: Result, with_splits: bool = True) -> str:
+    """Say what a result was measured on, as in "regdb at short scale, 2 of 10 splits"."""
+    words = f"{result.data} at {result.scale} scale" if result.scale else result.data
+    if result.trained_on not in ("", result.data):
+        words += f", trained on {result.trained_on}"
+    if with_splits and result.partial_splits:
+        words += f", {len(result.splits)} of {result.all_splits} splits"
+    return words
+
+
+def conditions_in_words(found: Sequence[Result]) -> str:
+    """Give the data, scale, protocols and gallery samples of results, in a sentence for each set."""
+    sentences = []
+    for alike in grouped(found, "conditions"):
+        first = alike[0]
+        protocols = dict.fromkeys(result.protocol for result in alike)
+        details = ", ".join(protocols) + (" protocols" if len(protocols) > 1 else " protocol")
+        if first.draw != "fixed":
+            trials = dict.fromkeys(str(row.trials) for result in alike for row in result.rows)
+            details += f"; {first.draw} draw of {' or '.join(trials)} galleries"
+        verb = "Features made elsewhere, scored" if first.method == OUTSIDE else "Measured"
+        sentences.append(f"{verb} on {subject(first, with_splits=False)} ({details}).")
+    return " ".join(sentences)

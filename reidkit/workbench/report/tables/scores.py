@@ -14,7 +14,7 @@ from reidkit import presets
 from reidkit.errors import ReidkitError
 from reidkit.workbench.data.readers import REGDB_SPLITS
 from reidkit.workbench.report.provenance import filled_rows
-from reidkit.workbench.runs.formats import preset
+from reidkit.workbench.runs.formats import Record, preset
 from reidkit.workbench.runs.score_rows import METRICS, gallery_deviations
 
 Scores: TypeAlias = pd.DataFrame | Mapping[str, Any] | Sequence[pd.DataFrame | Mapping[str, Any]]
@@ -25,7 +25,7 @@ _OUTSIDE_KEYS = {"data", "dataset", "protocol", "draw", "complete", *METRICS}
 _EXPECTED = "Expected the DataFrame that rk.evaluate returns, a dict of results of rk.score, or a list of both"
 
 
-def _removed_first(changes: dict[str, Any]) -> dict[str, Any]:
+def _removed_first(changes: Record) -> Record:
     """Put equal dicts in one order."""
     return dict(sorted(changes.items(), key=lambda item: (item[1] is not None, item[0])))
 
@@ -43,7 +43,7 @@ class Measured:
     draw: str
     method: str
     experiment: Text
-    changes: Annotated[Json[dict[str, Any]], AfterValidator(_removed_first)]  # from the preset
+    changes: Annotated[Json[Record], AfterValidator(_removed_first)]  # from the preset
     flip_test: bool
     rerank: bool
     imported: bool
@@ -62,7 +62,7 @@ class Score(Measured):
     trials: int
     precision: str
     collapsed: bool
-    settings: Json[dict[str, Any]]
+    settings: Json[Record]
     components: Json[list[str]] = None  # type: ignore[assignment]
     switches: str = ""
     parent: Text = ""  # the run that it was fine-tuned from
@@ -110,7 +110,7 @@ def read_scores(scores: Scores) -> list[Score]:
         ) from None
 
 
-def _rows(part: object) -> list[dict[str, Any]]:
+def _rows(part: object) -> list[Record]:
     """Return the rows of one DataFrame or dict, all in the form that `rk.evaluate` gives."""
     if isinstance(part, pd.DataFrame):
         return filled_rows(part)
@@ -120,7 +120,7 @@ def _rows(part: object) -> list[dict[str, Any]]:
     return [_outside_row(label, result, repeats) for label in part for result in listed(part[label])]
 
 
-def _outside_row(label: object, result: Any, repeats: Counter[Any]) -> dict[str, Any]:
+def _outside_row(label: object, result: Any, repeats: Counter[Any]) -> Record:
     """Convert a result of `rk.score`. Results of one label and protocol are counted off as seeds."""
     if not isinstance(result, Mapping) or not result.keys() >= _OUTSIDE_KEYS:
         raise ReidkitError(f"{_EXPECTED}, but {label!r} names {result!r:.60}.")

@@ -12,12 +12,22 @@ from pandas.api.types import is_any_real_numeric_dtype, is_float, is_integer_dty
 from reidkit.errors import ReidkitError
 from reidkit.workbench.files import write_text
 from reidkit.workbench.report.provenance import Provenance, provenance_of
-from reidkit.workbench.report.tables import formats
-from reidkit.workbench.report.tables.escaping import spreadsheet
-from reidkit.workbench.report.tables.grid import Block, Grid
+from reidkit.workbench.report.tables.escaping import html, latex, markdown, one_line, spreadsheet
+from reidkit.workbench.report.tables.grid import Block, Grid, html_grid, latex_grid, markdown_grid
+
+_NEEDS = r"% Needs \usepackage{booktabs,graphicx}"
+# The commands that a table defines for itself when it uses them.
+_DEFINITIONS = {
+    r"\checkmark": r"\providecommand{\checkmark}{$\surd$}% amssymb has a better one",
+    r"\anycharacter": (
+        r"\providecommand{\anycharacter}[2]{\ifnum0\ifdefined\Umathchar1\fi\ifdefined\CJKchar1\fi"
+        r"\ifcsname u8:\detokenize{#1}\endcsname1\fi>0 #1\else{[}U+#2]\fi}"
+        "% A character that the document cannot typeset shows its number. Use XeLaTeX or LuaLaTeX for it."
+    ),
+}
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(frozen=True, eq=False)
 class Table:
     """A table in every format. Each `to_` method takes a `note`, which is added under the table.
 
@@ -69,15 +79,34 @@ class Table:
 
     def to_markdown(self, note: str = "") -> str:
         """Return the table as Markdown."""
-        return formats.to_markdown(self.title, self.grids, self._all_notes(note))
+        parts = [f"### {markdown(self.title)}"]
+        for grid in self.grids:
+            parts += markdown_grid(grid)
+        parts += map(markdown, self._all_notes(note))
+        return "\n\n".join(parts) + "\n"
 
     def to_latex(self, note: str = "") -> str:
         """Return the table as a LaTeX float, which needs the packages booktabs and graphicx."""
-        return formats.to_latex(self.title, self.grids, self._all_notes(note), self.label, self.wide, self.for_journal)
+        lines = [r"\centering\small", rf"\caption{{{latex(self.title)}}}"]
+        if self.label:
+            lines.append(rf"\label{{{self.label}}}")
+        for grid in self.grids:
+            lines += latex_grid(grid)
+        for text in self._all_notes(note):
+            lines.append(f"% {one_line(text)}" if self.for_journal else rf"\raggedright\scriptsize {latex(text)}\par")
+        body = "\n".join(lines)
+        name = "table*" if self.wide else "table"
+        definitions = [_DEFINITIONS[command] for command in _DEFINITIONS if command in body]
+        return "\n".join([_NEEDS, rf"\begin{{{name}}}[tbp]", *definitions, body, rf"\end{{{name}}}", ""])
 
     def to_html(self, note: str = "") -> str:
         """Return the table as HTML."""
-        return formats.to_html(self.title, self.grids, self._all_notes(note))
+        # Jupyter and Colab look for mathematics in HTML output, except under these classes.
+        lines = [f'<div class="tex2jax_ignore mathjax_ignore"><p><strong>{html(self.title)}</strong></p>']
+        lines += map(html_grid, self.grids)
+        for text in self._all_notes(note):
+            lines.append(f'<p style="font-size:85%;margin:2px 0;max-width:64em">{html(text)}</p>')
+        return "\n".join([*lines, "</div>"])
 
     def save(self, stem: str | Path, note: str = "") -> list[Path]:
         """Write the table as CSV, Markdown and LaTeX.
@@ -89,8 +118,11 @@ class Table:
         Returns:
             The paths of the three files.
         """
-        texts = {"csv": self.to_csv(note), "md": self.to_markdown(note), "tex": self.to_latex(note)}
-        files = {Path(f"{stem}.{suffix}"): text for suffix, text in texts.items()}
+        files = {
+            Path(f"{stem}.csv"): self.to_csv(note),
+            Path(f"{stem}.md"): self.to_markdown(note),
+            Path(f"{stem}.tex"): self.to_latex(note),
+        }
         for path, text in files.items():
             write_text(path, text)
         return list(files)

@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from math import floor, nan, sqrt
-from typing import Any
 
 import pandas as pd
 from scipy.special import nctdtr, ndtri, stdtrit
@@ -12,14 +11,21 @@ from reidkit.errors import ReidkitError
 from reidkit.workbench.data.facts import SETS, WARD_SETS
 from reidkit.workbench.report.printed.claims import Claim, claims
 from reidkit.workbench.report.provenance import provenance_of
-from reidkit.workbench.report.tables.ablation import RISK, Pair, gain_between, interval_in_words, side_of_zero
+from reidkit.workbench.report.tables.ablation import RISK, Gain, Pair, gain_between, interval_in_words, side_of_zero
+from reidkit.workbench.report.tables.comparison import other_conditions
 from reidkit.workbench.report.tables.grid import Block, Grid
-from reidkit.workbench.report.tables.matching import other_conditions
-from reidkit.workbench.report.tables.result import Result, counted, grouped
+from reidkit.workbench.report.tables.result import (
+    Result,
+    counted,
+    grouped,
+    metric_name,
+    precision_notes,
+    signed,
+    subject,
+)
 from reidkit.workbench.report.tables.scores import Scores, read_scores
 from reidkit.workbench.report.tables.statistics import pooled
 from reidkit.workbench.report.tables.table import Table
-from reidkit.workbench.report.tables.wording import metric_name, precision_notes, signed, subject
 
 POWER = 0.8
 NOT_RUN = "not run"
@@ -66,7 +72,7 @@ def verdicts(scores: Scores, chosen: Sequence[Claim] | None = None, metric: str 
     tested = dict.fromkeys(pair for of_claim in pairs.values() for pair in of_claim)
     records = []
     for claim in claims():
-        stated: dict[str, Any] = {"claim": claim.name, "where": claim.where, "from": claim.before, "to": claim.after}
+        stated: Gain = {"claim": claim.name, "where": claim.where, "from": claim.before, "to": claim.after}
         stated |= {"metric": metric, "printed_gain": claim.printed_gain(metric)}
         judged = [_judged(claim, *pair, metric, len(tested)) for pair in pairs.get(claim.name, [])]
         for record in judged or [{"verdict": NOT_RUN, "verdict_on": "", "remarks": ""}]:
@@ -119,7 +125,7 @@ def _pairs(claim: Claim, found: Sequence[Result]) -> list[Pair]:
     return pairs
 
 
-def _judged(claim: Claim, before: Result, after: Result, metric: str, comparisons: int) -> dict[str, Any]:
+def _judged(claim: Claim, before: Result, after: Result, metric: str, comparisons: int) -> Gain:
     """Return a measured gain, with its verdict and what that is a verdict on."""
     risk = RISK / comparisons
     gain = gain_between(before, after, metric, risk)
@@ -140,7 +146,7 @@ def _judged(claim: Claim, before: Result, after: Result, metric: str, comparison
     }
 
 
-def _grid(records: list[dict[str, Any]]) -> Grid:
+def _grid(records: list[Gain]) -> Grid:
     """Make a block for each of the papers' tables, and then one for all that was not run."""
     lines = defaultdict(list)
     for record in sorted(records, key=lambda record: record["verdict"] == NOT_RUN):

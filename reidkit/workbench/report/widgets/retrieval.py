@@ -6,14 +6,12 @@ from pathlib import Path
 import ipywidgets
 from matplotlib.figure import Figure
 
-from reidkit.errors import unknown
+from reidkit.errors import check_known
 from reidkit.workbench.data import Dataset
-from reidkit.workbench.report.plots.matches import Retrieval
+from reidkit.workbench.report.plots.matches import Retrieval, sheet_inches
 from reidkit.workbench.report.plots.runs import by_name
-from reidkit.workbench.report.plots.sheet import sheet_inches
 from reidkit.workbench.report.style import panels
 from reidkit.workbench.report.widgets.live import Live
-from reidkit.workbench.runs import Run
 from reidkit.workbench.runs.store import Runs
 from reidkit.workbench.scoring import trials_of
 
@@ -21,14 +19,35 @@ TOP = 10
 
 
 class RetrievalExplorer(Live):
-    """Menus for a run and a protocol, and a slider over all the protocol's queries or only the wrong ones."""
+    """A widget that steps through the queries, and shows each one's ranked matches and their Grad-CAM maps.
 
-    def __init__(self, runs: dict[str, Run], data: Dataset | None, draw: str, permutations: str | Path | None) -> None:
+    A checkbox limits it to the queries whose first match is wrong. The worst comes first: the one with the most wrong
+    images ahead of its first true match.
+
+    Args:
+        runs: What `rk.train` returns, or any runs or their keys.
+        data: The set whose test images are used. By default it is each run's own.
+        draw: How SYSU-MM01's galleries are sampled: "community" or "official".
+        permutations: The path of rand_perm_cam.mat, which the official galleries need.
+
+    Returns:
+        The widget. Its `figure()` returns what it shows, and `matches(label, protocol, query)` draws any query.
+    """
+
+    def __init__(
+        self,
+        runs: Runs,
+        *,
+        data: Dataset | None = None,
+        draw: str = "community",
+        permutations: str | Path | None = None,
+    ) -> None:
         """Makes the controls. A run's features are loaded when it is first chosen."""
-        self.model = lru_cache(2)(lambda name: Retrieval(name, runs[name], data))
+        named = by_name(runs)
+        self.model = lru_cache(2)(lambda name: Retrieval(name, named[name], data))
         self.trials = lru_cache(16)(lambda name, rules: trials_of(self.model(name).data, rules, draw, permutations))
         self.mistakes = lru_cache(16)(lambda name, rules: self.model(name).wrong_queries(self.trials(name, rules)))
-        self.run = ipywidgets.Dropdown(options=list(runs), description="Run")
+        self.run = ipywidgets.Dropdown(options=list(named), description="Run")
         self.protocol = ipywidgets.Dropdown(options=self.model(self.run.value).data.protocols, description="Protocol")
         self.query = ipywidgets.IntSlider(1, min=1, description="Query", continuous_update=False)
         self.wrong_only = ipywidgets.Checkbox(description="Wrong queries only, worst first", indent=False)
@@ -77,27 +96,9 @@ class RetrievalExplorer(Live):
         Returns:
             The figure.
         """
-        if label not in self.run.options:
-            raise unknown("run", label, self.run.options)
+        check_known("run", label, among=self.run.options)
         _, (ax,) = panels(None, 1, sheet_inches(2, TOP + 1))
         return self.model(label).draw(ax, self.trials(label, protocol), [query], TOP, grad_cam=True)
 
 
-def retrieval_explorer(
-    runs: Runs, *, data: Dataset | None = None, draw: str = "community", permutations: str | Path | None = None
-) -> RetrievalExplorer:
-    """Makes a widget that steps through the queries, and shows each one's ranked matches and their Grad-CAM maps.
-
-    A checkbox limits it to the queries whose first match is wrong. The worst comes first: the one with the most wrong
-    images ahead of its first true match.
-
-    Args:
-        runs: What `rk.train` returns, or any runs or their keys.
-        data: The set whose test images are used. By default it is each run's own.
-        draw: How SYSU-MM01's galleries are sampled: "community" or "official".
-        permutations: The path of rand_perm_cam.mat, which the official galleries need.
-
-    Returns:
-        The widget. Its `figure()` returns what it shows, and `matches(label, protocol, query)` draws any query.
-    """
-    return RetrievalExplorer(by_name(runs), data, draw, permutations or None)
+retrieval_explorer = RetrievalExplorer

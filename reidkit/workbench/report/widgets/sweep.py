@@ -16,13 +16,12 @@ from matplotlib.patches import Rectangle
 from reidkit.errors import ReidkitError
 from reidkit.experiment import Experiment
 from reidkit.workbench.jobs import dispatch
-from reidkit.workbench.report.plots.heatmap import draw_heatmaps
-from reidkit.workbench.report.plots.sensitivity import draw_sweep
+from reidkit.workbench.report.plots.curves import curves_in, draw_histories
+from reidkit.workbench.report.plots.sensitivity import draw_heatmaps, draw_sweep
 from reidkit.workbench.report.plots.sweep_series import Sweep
-from reidkit.workbench.report.plots.training import curves_in, draw_histories
 from reidkit.workbench.report.provenance import attach
 from reidkit.workbench.report.style import INK, WRONG, Picture, metric_title, plain
-from reidkit.workbench.report.sweeps import Grid, Point, Swept, grid_of, label_of, points_of, shown
+from reidkit.workbench.report.sweeps import Point, Swept, grid_of, label_of, points_of, shown
 from reidkit.workbench.report.tables.result import counted
 from reidkit.workbench.report.widgets.live import WIDE_LABEL, WRAPPING, Live
 from reidkit.workbench.report.widgets.sweep_state import (
@@ -39,24 +38,54 @@ from reidkit.workbench.runs import Run, evaluation
 from reidkit.workbench.runs.score_rows import METRICS
 
 Evaluate = Callable[[Mapping[str, list[Run]]], pd.DataFrame]
-Method = Experiment | Callable[[], Experiment]
 Seeds = Iterable[int] | Callable[[], Iterable[int]] | None
 
 
 class SweepExplorer(Live):
-    """A slider and a text box for each setting, a menu of metrics, and buttons that train what is missing."""
+    """A widget that shows a sweep's scores and training curves, and trains missing values from its buttons.
 
-    def __init__(self, experiment: Method, grid: Grid, seeds: Seeds, evaluate: Evaluate | None) -> None:
+    Its sliders also hold every other value that has a stored run. It says what its buttons will train, and how long
+    that takes on this machine.
+
+    Args:
+        experiment: The experiment to vary, or a function without arguments that returns it. A function is called again
+            at every press of a button, so that the explorer follows the notebook's present parameters.
+        setting: A name that `vary` takes, or a dict from one or two such names to their values.
+        values: The values, if `setting` is one name.
+        seeds: The seeds of each value, or a function that returns them. By default the experiment's own seed is used.
+        evaluate: A function from runs to scores, which may cover several protocols. By default the runs are scored
+            on the data set's first protocol.
+
+    Returns:
+        The widget. Its `figure()` returns what it shows.
+
+    Example:
+        full = rk.presets.lpgat(rk.load_data("sysu", scale="smoke"), "smoke")
+        explorer = rk.report.widgets.sweep_explorer(full, "beta", [1, 2], seeds=[0, 1])
+    """
+
+    def __init__(
+        self,
+        experiment: Experiment | Callable[[], Experiment],
+        setting: Swept,
+        values: Iterable[Any] | None = None,
+        *,
+        seeds: Seeds = None,
+        evaluate: Evaluate | None = None,
+    ) -> None:
         """Makes the controls, reads the stored runs and draws the first picture."""
+        grid = grid_of(_present(experiment), setting, values)
+        if len(grid) > 2:
+            raise ReidkitError(f"An explorer shows one setting or two, but got {', '.join(grid)}.")
         self.given_experiment = experiment
         self.given_seeds = list(seeds) if isinstance(seeds, Iterable) else seeds
         self.grid = grid  # the values that were asked for or typed; the sliders also hold those of stored runs
         self.evaluate = evaluate or (lambda runs: evaluation.evaluate(runs, self.experiment.data.protocols[0]))
         self.sliders = {}
         self.entries = {}
-        for name, values in grid.items():
+        for name in grid:
             look = {"continuous_update": False, "style": WIDE_LABEL}
-            self.sliders[name] = ipywidgets.SelectionSlider(options=_options(values), description=name, **look)
+            self.sliders[name] = ipywidgets.SelectionSlider(options=_options(grid[name]), description=name, **look)
             entry = ipywidgets.Text(description=f"Another {name}", placeholder="type it, then press Enter", **look)
             entry.observe(lambda change, name=name: self.add(name, change.new), "value")
             self.entries[name] = entry
@@ -276,36 +305,4 @@ def _duration(statuses: Iterable[PointStatus]) -> str:
     return f"about {counted(ceil(minutes), 'minute')}" if minutes < 120 else f"about {minutes / 60:.0f} hours"
 
 
-def sweep_explorer(
-    experiment: Method,
-    setting: Swept,
-    values: Iterable[Any] | None = None,
-    *,
-    seeds: Seeds = None,
-    evaluate: Evaluate | None = None,
-) -> SweepExplorer:
-    """Makes a widget that shows a sweep's scores and training curves, and trains missing values from its buttons.
-
-    Its sliders also hold every other value that has a stored run. It says what its buttons will train, and how long
-    that takes on this machine.
-
-    Args:
-        experiment: The experiment to vary, or a function without arguments that returns it. A function is called again
-            at every press of a button, so that the explorer follows the notebook's present parameters.
-        setting: A name that `vary` takes, or a dict from one or two such names to their values.
-        values: The values, if `setting` is one name.
-        seeds: The seeds of each value, or a function that returns them. By default the experiment's own seed is used.
-        evaluate: A function from runs to scores, which may cover several protocols. By default the runs are scored
-            on the data set's first protocol.
-
-    Returns:
-        The widget. Its `figure()` returns what it shows.
-
-    Example:
-        full = rk.presets.lpgat(rk.load_data("sysu", scale="smoke"), "smoke")
-        explorer = rk.report.widgets.sweep_explorer(full, "beta", [1, 2], seeds=[0, 1])
-    """
-    grid = grid_of(_present(experiment), setting, values)
-    if len(grid) > 2:
-        raise ReidkitError(f"An explorer shows one setting or two, but got {', '.join(grid)}.")
-    return SweepExplorer(experiment, grid, seeds, evaluate)
+sweep_explorer = SweepExplorer

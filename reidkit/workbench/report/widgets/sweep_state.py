@@ -13,7 +13,7 @@ from reidkit.experiment.variant import REPEATS, values_of
 from reidkit.workbench.jobs.estimates import needs
 from reidkit.workbench.jobs.job import Job
 from reidkit.workbench.jobs.matching import FinishedRuns, jobs_of
-from reidkit.workbench.report.plots.training import history_of
+from reidkit.workbench.report.plots.curves import history_of
 from reidkit.workbench.report.sweeps import Grid, Point, in_order, label_of, points_of
 from reidkit.workbench.runs import Run
 from reidkit.workbench.runs.store import stored_runs
