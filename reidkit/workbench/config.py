@@ -13,7 +13,7 @@ KEYS = ("outputs", "data", "slurm")
 
 
 def project_folder() -> Path:
-    """Find the nearest folder with `reidkit.toml` or the notebooks, from the working one upwards."""
+    """Finds the nearest folder with `reidkit.toml` or the notebooks, from the working one upwards."""
     here = Path.cwd()
     for folder in (here, *here.parents):
         if (folder / "reidkit.toml").is_file() or (folder / "notebooks/lpgat").is_dir():
@@ -22,12 +22,12 @@ def project_folder() -> Path:
 
 
 def config_file() -> Path:
-    """Return the path of the configuration file, which need not exist."""
+    """Returns the path of the configuration file, which need not exist."""
     return Path(os.environ.get("REIDKIT_CONFIG") or project_folder() / "reidkit.toml").absolute()
 
 
 def read_config() -> dict[str, Any]:
-    """Read the configuration file, and check its keys."""
+    """Reads the configuration file, and checks its keys."""
     path = config_file()
     if not path.exists() and not os.environ.get("REIDKIT_CONFIG"):
         return {}
@@ -45,12 +45,12 @@ def read_config() -> dict[str, Any]:
 
 
 def configured_path(text: str) -> Path:
-    """Resolve a path from `reidkit.toml`. A relative one starts at that file's folder."""
+    """Resolves a path from `reidkit.toml`. A relative one starts at that file's folder."""
     return config_file().parent / Path(text).expanduser()
 
 
 def outputs_folder() -> Path:
-    """Return the folder for runs, tables and figures."""
+    """Returns the folder for runs, tables and figures."""
     chosen = os.environ.get("REIDKIT_OUTPUTS")
     if chosen:
         return Path(chosen).expanduser().absolute()
@@ -58,5 +58,5 @@ def outputs_folder() -> Path:
 
 
 def cache_folder() -> Path:
-    """Return the folder for generated people, downloads and resized images, all of which can be made again."""
+    """Returns the folder for generated people, downloads and resized images, all of which can be made again."""
     return Path(os.environ.get("REIDKIT_CACHE") or user_cache_path("reidkit")).expanduser().absolute()

@@ -17,7 +17,7 @@ from reidkit.errors import ReidkitError
 
 @contextmanager
 def writing(path: Path, advice: str = "") -> Iterator[None]:
-    """Make the folder for `path`, and turn a failure to write it into an error that says what to do."""
+    """Makes the folder for `path`, and turns a failure to write it into an error that says what to do."""
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         yield
@@ -30,7 +30,7 @@ def writing(path: Path, advice: str = "") -> Iterator[None]:
 
 @contextmanager
 def atomic(path: Path, advice: str = "") -> Iterator[Path]:
-    """Yield a scratch path beside `path`, and rename it into place if the block succeeds."""
+    """Yields a scratch path beside `path`, and renames it into place if the block succeeds."""
     scratch = path.with_name(f".partial-{uuid4().hex[:8]}-{path.name}")
     try:
         with writing(path, advice):
@@ -44,19 +44,19 @@ def atomic(path: Path, advice: str = "") -> Iterator[Path]:
 
 
 def write_text(path: Path, text: str) -> None:
-    """Replace a file's text. A reader sees either the old text or the new."""
+    """Replaces a file's text. A reader sees either the old text or the new."""
     with atomic(path) as scratch:
         scratch.write_text(text, encoding="utf-8", newline="")
 
 
 def append_text(path: Path, text: str) -> None:
-    """Add text to the end of a file."""
+    """Adds text to the end of a file."""
     with writing(path), path.open("a", encoding="utf-8", newline="") as file:
         file.write(text)
 
 
 def ignore_in_git(folder: Path, *names: str) -> None:
-    """Keep these entries of `folder` out of git, since they may show people. The user's own files stay visible."""
+    """Keeps these entries of `folder` out of git, since they may show people. The user's own files stay visible."""
     path = folder / ".gitignore"
     if not path.exists():
         write_text(path, "/.gitignore\n")
@@ -67,7 +67,7 @@ def ignore_in_git(folder: Path, *names: str) -> None:
 
 
 def lock(path: Path) -> BaseFileLock:
-    """Return the operating system's lock on the file `path`, not yet taken. It is freed when its owner dies."""
+    """Returns the operating system's lock on the file `path`, not yet taken. It is freed when its owner dies."""
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         if sys.platform != "win32":
@@ -84,11 +84,11 @@ def lock(path: Path) -> BaseFileLock:
 
 
 def digest_of(value: object) -> str:
-    """Compute the SHA-256 of anything that JSON can hold, whatever the order of its keys."""
+    """Computes the SHA-256 of anything that JSON can hold, whatever the order of its keys."""
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
 
 
 def file_digest(path: Path) -> str:
-    """Compute the SHA-256 of a file's bytes."""
+    """Computes the SHA-256 of a file's bytes."""
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()

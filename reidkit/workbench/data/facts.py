@@ -92,7 +92,7 @@ class SetFacts(NamedTuple):
 
 @cache
 def set_facts(label: str) -> SetFacts:
-    """Return the facts of the data set with this label, such as "generated-sysu-held-out".
+    """Returns the facts of the data set with this label, such as "generated-sysu-held-out".
 
     Nothing else in the package reads a label. An own set is never generated, whatever its file is called.
     """

@@ -13,7 +13,7 @@ ENUM_METHOD = "_generate_next_value_"  # every enumeration has it, as a static m
 
 
 def scope_of(function: FunctionType, syntax: Syntax) -> dict[str, Any]:
-    """Find the values of the names that a function takes from its module, its closure and its own imports."""
+    """Finds the values of the names that a function takes from its module, its closure and its own imports."""
     imported: dict[str, Any] = {"__package__": function.__globals__.get("__package__")}
     exec(syntax.imports, imported)
     scope = {name: function.__globals__[name] for name in syntax.outer_names & function.__globals__.keys()}
@@ -23,7 +23,7 @@ def scope_of(function: FunctionType, syntax: Syntax) -> dict[str, Any]:
 
 
 def written_members(cls: type) -> dict[str, Any]:
-    """List the methods and constants that a class's author wrote, without those that Python or torch adds."""
+    """Lists the methods and constants that a class's author wrote, without those that Python or torch adds."""
     members = {}
     for name, member in vars(cls).items():
         if getattr(member, "hooked", False) is True:  # torch wraps an optimiser's step when the class is first used
@@ -42,7 +42,7 @@ def written_members(cls: type) -> dict[str, Any]:
 
 
 def is_generated(name: str, method: FunctionType) -> bool:
-    """Tell whether `dataclass` or `NamedTuple` wrote this method, so that it follows from the fields."""
+    """Tells whether `dataclass` or `NamedTuple` wrote this method, so that it follows from the fields."""
     module = method.__globals__.get("__name__", "")
     if name == "__replace__":  # since Python 3.13
         return module in ("dataclasses", "collections")
@@ -50,7 +50,7 @@ def is_generated(name: str, method: FunctionType) -> bool:
 
 
 def field_defaults(cls: type) -> dict[str, object]:
-    """Find the defaults of a dataclass or pydantic model. A default that is an empty dict does not count."""
+    """Finds the defaults of a dataclass or pydantic model. A default that is an empty dict does not count."""
     if issubclass(cls, BaseModel):
         return {name: f.default_factory or f.default for name, f in cls.model_fields.items() if not f.is_required()}
     fields = dataclasses.fields(cls) if dataclasses.is_dataclass(cls) else ()

@@ -12,7 +12,7 @@ UNVERSIONED = {"torch", "torchvision", "numpy", "PIL", "pydantic", "pydantic_cor
 
 @cache
 def library(module_name: str) -> str | None:
-    """Return the library that a module belongs to, or None for reidkit's modules and the user's."""
+    """Returns the library that a module belongs to, or None for reidkit's modules and the user's."""
     top = module_name.partition(".")[0]
     if top in ("__main__", "reidkit"):
         return None
@@ -25,7 +25,7 @@ def library(module_name: str) -> str | None:
 
 @cache
 def with_version(name: str | None) -> str | None:
-    """Return what stands for a library in a key. Finding its version reads every installed package's file list."""
+    """Returns what stands for a library in a key. Finding its version reads every installed package's file list."""
     if name is None or name in UNVERSIONED or name in sys.stdlib_module_names:
         return name
     versions = map(version, set(packages_distributions().get(name, [])))
@@ -33,7 +33,7 @@ def with_version(name: str | None) -> str | None:
 
 
 def is_installed(file: Path) -> bool:
-    """Tell whether an installer put this top-level module there. `pip install --target` can use any folder."""
+    """Tells whether an installer put this top-level module there. `pip install --target` can use any folder."""
     if {"site-packages", "dist-packages"} & set(file.parts):
         return True
     folder = file.parents[1] if file.name == "__init__.py" else file.parent

@@ -16,6 +16,6 @@ ENTRIES = {digest: entry for entry in json.loads(TABLE.read_bytes()).values() fo
 
 
 def counts_as(digest: str, python: str = "") -> str:
-    """Return what a digest counts as in keys, or with `python` what it was in reidkit 0.2 on that Python."""
+    """Returns what a digest counts as in keys, or with `python` what it was in reidkit 0.2 on that Python."""
     entry = ENTRIES.get(digest, {"counts_as": digest})
     return entry.get(python, entry["counts_as"])

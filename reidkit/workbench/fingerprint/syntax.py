@@ -34,35 +34,35 @@ class Essentials(ast.NodeTransformer):
     """Drops docstrings, annotations and the wording of errors. Comments and layout never reach the tree."""
 
     def visit_Expr(self, node: ast.Expr) -> ast.AST | None:
-        """Drop a docstring."""
+        """Drops a docstring."""
         return None if isinstance(node.value, ast.Constant) else self.generic_visit(node)
 
     def visit_arg(self, node: ast.arg) -> ast.AST:
-        """Drop an argument's annotation."""
+        """Drops an argument's annotation."""
         return ast.arg(node.arg)
 
     def visit_FunctionDef(self, node: ast.FunctionDef) -> ast.AST:
-        """Drop the annotation of the result."""
+        """Drops the annotation of the result."""
         node.returns = None
         return self.generic_visit(node)
 
     def visit_AnnAssign(self, node: ast.AnnAssign) -> ast.AST | None:
-        """Drop a variable's annotation."""
+        """Drops a variable's annotation."""
         if node.value is None:
             return None
         return self.generic_visit(ast.copy_location(ast.Assign([node.target], node.value), node))
 
     def visit_Assert(self, node: ast.Assert) -> ast.AST:
-        """Drop an assertion's message."""
+        """Drops an assertion's message."""
         return ast.Assert(self.visit(node.test))
 
     def visit_Raise(self, node: ast.Raise) -> ast.AST:
-        """Drop what is raised."""
+        """Drops what is raised."""
         return ast.Raise()
 
 
 def nested(code: CodeType) -> Iterator[CodeType]:
-    """Yield a code object, and those of all the functions and classes that it defines."""
+    """Yields a code object, and those of all the functions and classes that it defines."""
     yield code
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
@@ -70,26 +70,26 @@ def nested(code: CodeType) -> Iterator[CodeType]:
 
 
 def bytecode(code: CodeType) -> tuple[object, ...]:
-    """Describe what a code object does, wherever in its file it stands."""
+    """Describes what a code object does, wherever in its file it stands."""
     constants = [bytecode(value) if isinstance(value, CodeType) else (type(value), value) for value in code.co_consts]
     return code.co_qualname, code.co_code, code.co_names, code.co_varnames, constants
 
 
 @lru_cache(maxsize=128)
 def parsed(source: str) -> list[Definition]:
-    """List every function in `source`, cut down to its essentials."""
+    """Lists every function in `source`, cut down to its essentials."""
     nodes = [node for node in ast.walk(ast.parse(source)) if isinstance(node, Definition)]
     return [Essentials().visit(node) for node in nodes]
 
 
 @lru_cache(maxsize=128)
 def compiled(source: str) -> list[CodeType]:
-    """List every code object that `source` compiles to."""
+    """Lists every code object that `source` compiles to."""
     return list(nested(compile(source, "", "exec", dont_inherit=True)))
 
 
 def defines(node: Definition, code: CodeType) -> bool:
-    """Tell whether `code` was compiled from `node`. One line can hold several lambdas, so their columns count."""
+    """Tells whether `code` was compiled from `node`. One line can hold several lambdas, so their columns count."""
     if isinstance(node, ast.FunctionDef):
         first = node.decorator_list[0] if node.decorator_list else node
         return (node.name, first.lineno) == (code.co_name, code.co_firstlineno)
@@ -100,7 +100,7 @@ def defines(node: Definition, code: CodeType) -> bool:
 
 
 def definitions(filename: str, code: CodeType) -> list[Definition]:
-    """Find where `code` is written. The list is empty if Python has no source for it."""
+    """Finds where `code` is written. The list is empty if Python has no source for it."""
     linecache.checkcache(filename)
     source = "".join(linecache.getlines(filename))
     if not source:
@@ -117,7 +117,7 @@ def definitions(filename: str, code: CodeType) -> list[Definition]:
 
 
 def chains(node: ast.AST) -> Iterator[tuple[str, ...]]:
-    """Yield each name under `node`, with the attributes that follow it."""
+    """Yields each name under `node`, with the attributes that follow it."""
     attributes: list[str] = []
     while isinstance(node, ast.Attribute):
         attributes.insert(0, node.attr)
@@ -130,7 +130,7 @@ def chains(node: ast.AST) -> Iterator[tuple[str, ...]]:
 
 @lru_cache(maxsize=4096)
 def syntax_of(filename: str, code: CodeType) -> Syntax:
-    """Read a function's syntax from its file or cell."""
+    """Reads a function's syntax from its file or cell."""
     names = set()
     for part in nested(code):
         names |= {step.argval for step in dis.get_instructions(part) if step.opname in ("LOAD_GLOBAL", "LOAD_NAME")}

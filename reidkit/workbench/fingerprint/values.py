@@ -44,7 +44,7 @@ class Fingerprint:
 
 
 def fingerprint(value: object, *others: object, python: str = "") -> Fingerprint:
-    """Compute a digest that changes when `value`, `others` or anything that they use changes.
+    """Computes a digest that changes when `value`, `others` or anything that they use changes.
 
     Only `value` may own trainable weights. With `python`, it is the digest that reidkit 0.2 gave on that Python.
     """
@@ -54,7 +54,7 @@ def fingerprint(value: object, *others: object, python: str = "") -> Fingerprint
 
 
 def held_values(*values: object) -> str:
-    """Compute a digest of what instances, closures and containers hold, without code. It is "" for nothing."""
+    """Computes a digest of what instances, closures and containers hold, without code. It is "" for nothing."""
     walk = HeldValues(None)
     walk.each("an option", *values)
     return digest_of(walk.found)[:16] if walk.found else ""
@@ -70,11 +70,11 @@ class Walk:
         self.syntaxes: dict[types.CodeType, Syntax] = {}
 
     def describe(self, value: Any, where: str) -> str:
-        """Return a literal as text, and any other value as the digest that it counts as."""
+        """Returns a literal as text, and any other value as the digest that it counts as."""
         return counts_as(self.unrevised(value, where))
 
     def unrevised(self, value: Any, where: str) -> str:
-        """Describe a value, without looking it up in the table of revisions."""
+        """Describes a value, without looking it up in the table of revisions."""
         if type(value) in LITERALS:
             return repr(value)
         if id(value) not in self.seen:
@@ -83,11 +83,11 @@ class Walk:
         return self.seen[id(value)][1]
 
     def each(self, where: str, *values: Any) -> list[str]:
-        """Describe several values."""
+        """Describes several values."""
         return [self.describe(value, where) for value in values]
 
     def contents(self, value: Any, where: str) -> object:
-        """Return all that counts of a value, in a form that JSON can hold."""
+        """Returns all that counts of a value, in a form that JSON can hold."""
         match value:
             case _ if id(value) in SEEDED_BY_RUNS:
                 return "a global generator"
@@ -139,27 +139,27 @@ class Walk:
         return self.instance(value, where)
 
     def may_train(self, weight: torch.Tensor) -> bool:
-        """Tell whether the run would train and save this weight."""
+        """Tells whether the run would train and save this weight."""
         return id(weight) in self.owned
 
     def type_of(self, value: object) -> list[str]:
-        """Describe a value's class."""
+        """Describes a value's class."""
         name = type(value).__name__
         return [name, self.describe(type(value), name)]
 
     def library_code(self, value: Any, where: str) -> object:
-        """Describe a library's function or class by its name, and by any object or closure that it is bound to."""
+        """Describes a library's function or class by its name, and by any object or closure that it is bound to."""
         owner = getattr(value, "__self__", None)
         state = [] if owner is None or inspect.ismodule(owner) else self.each(where, owner)
         home = with_version(library(getattr(value, "__module__", None) or "builtins"))
         return [home, value.__name__, state, self.closure(value, where)]
 
     def closure(self, function: object, where: str) -> list[str]:
-        """Describe the values that a function has captured."""
+        """Describes the values that a function has captured."""
         return [self.describe(cell.cell_contents, where) for cell in getattr(function, "__closure__", None) or ()]
 
     def instance(self, value: object, where: str) -> object:
-        """Describe an object by its class and its attributes, unless a library may keep its state elsewhere."""
+        """Describes an object by its class and its attributes, unless a library may keep its state elsewhere."""
         if isinstance(value, BaseModel):
             return [self.type_of(value), self.describe(dict(value), where)]
         kind = type(value)
@@ -173,7 +173,7 @@ class Walk:
         return [self.type_of(value), {name: self.describe(v, f"{where}.{name}") for name, v in state.items()}]
 
     def pickled(self, value: object, where: str) -> object:
-        """Describe an object by the state that it would hand to pickle. One that has none counts by its class."""
+        """Describes an object by the state that it would hand to pickle. One that has none counts by its class."""
         try:
             state = value.__reduce_ex__(4)
         except Exception:
@@ -182,7 +182,7 @@ class Walk:
         return [self.type_of(value), self.each(where, *parts)]
 
     def klass(self, cls: type) -> Any:
-        """Describe a class by its bases, its members and its fields."""
+        """Describes a class by its bases, its members and its fields."""
         members = {name: self.describe(v, f"{cls.__name__}.{name}") for name, v in written_members(cls).items()}
         fields = [field.name for field in dataclasses.fields(cls)] if dataclasses.is_dataclass(cls) else []
         if cls.__module__.startswith("reidkit."):  # the package's fields count only through the code that reads them
@@ -191,7 +191,7 @@ class Walk:
         return [self.each(cls.__name__, *cls.__bases__), members, fields]
 
     def function(self, function: types.FunctionType) -> Any:
-        """Describe a function by its syntax, the values that it reads, its defaults and its attributes."""
+        """Describes a function by its syntax, the values that it reads, its defaults and its attributes."""
         code = function.__code__
         name = code.co_qualname
         syntax = self.syntaxes[code] = received.get(code) or syntax_of(code.co_filename, code)
@@ -222,18 +222,18 @@ class EarlierWalk(Walk):
         self.python = python
 
     def describe(self, value: Any, where: str) -> str:
-        """Look up the package's code in the table of revisions, and walk through the user's."""
+        """Looks up the package's code in the table of revisions, and walks through the user's."""
         digest = self.today.unrevised(value, where)
         return counts_as(digest, self.python) if digest in ENTRIES else self.unrevised(value, where)
 
     def contents(self, value: Any, where: str) -> object:
-        """Describe a path as Python 3.13 pickles it, which is in one piece."""
+        """Describes a path as Python 3.13 pickles it, which is in one piece."""
         if isinstance(value, PurePath) and self.python >= "3.13":
             return self.pickled(value, where)
         return super().contents(value, where)
 
     def klass(self, cls: type) -> object:
-        """Count the `__replace__` method of Python 3.13, and the static method of an enumeration."""
+        """Counts the `__replace__` method of Python 3.13, and the static method of an enumeration."""
         bases, members, fields = super().klass(cls)
         if self.python >= "3.13" and {"__dataclass_fields__", "_fields"} & vars(cls).keys():
             members.setdefault("__replace__", members.get("_replace", digest_of(["dataclasses", "_replace", [], []])))
@@ -242,7 +242,7 @@ class EarlierWalk(Walk):
         return [bases, members, fields]
 
     def function(self, function: types.FunctionType) -> object:
-        """Keep the quotation marks of f-strings as this Python writes them."""
+        """Keeps the quotation marks of f-strings as this Python writes them."""
         _, *rest = super().function(function)
         return [self.syntaxes[function.__code__].unparsed, *rest]
 
@@ -255,20 +255,20 @@ class HeldValues(Walk):
         self.found: list[str] = []
 
     def describe(self, value: Any, where: str) -> str:
-        """Describe a value, and keep the description if the value is data."""
+        """Describes a value, and keeps the description if the value is data."""
         described = super().describe(value, where)
         if type(value) in LITERALS or isinstance(value, torch.Tensor | np.ndarray | np.generic | enum.Enum):
             self.found.append(described)
         return described
 
     def may_train(self, weight: torch.Tensor) -> bool:
-        """Accept any weight."""
+        """Accepts any weight."""
         return True
 
     def klass(self, cls: type) -> object:
-        """Pass over a class."""
+        """Passes over a class."""
         return cls.__name__
 
     def function(self, function: types.FunctionType) -> object:
-        """Describe only what a function has captured."""
+        """Describes only what a function has captured."""
         return self.closure(function, function.__name__)

@@ -36,7 +36,7 @@ MOST_TRIALS = 200
 
 
 def differences(first: Witness, second: Witness) -> list[str]:
-    """Name the questions whose answers differ by more than rounding. Those that only one has are not compared."""
+    """Names the questions whose answers differ by more than rounding. Those that only one has are not compared."""
     differing = []
     for name, one in first.items():
         other = second.get(name, one)
@@ -53,12 +53,12 @@ def differences(first: Witness, second: Witness) -> list[str]:
 
 
 def uniform(shape: tuple[int, ...], seed: int) -> Tensor:
-    """Draw numbers with mean 0 and standard deviation 1. torch draws these alike on every processor."""
+    """Draws numbers with mean 0 and standard deviation 1. torch draws these alike on every processor."""
     return (torch.rand(shape, generator=torch.Generator().manual_seed(seed), dtype=torch.float32) - 0.5) * 12**0.5
 
 
 def sketch(*tensors: Tensor) -> list[float]:
-    """Sum up tensors in four numbers: their joint length, and their products with three fixed directions."""
+    """Sums up tensors in four numbers: their joint length, and their products with three fixed directions."""
     values = torch.cat([torch.zeros(1), *(tensor.detach().to_dense().flatten().float() for tensor in tensors)]).double()
     rows = nn.functional.pad(values, (0, -len(values) % 1009)).view(-1, 1009)  # a prime, so no layer lines up
     products = (uniform((3, len(rows)), 1).double() @ rows * uniform((3, 1009), 2)).sum(1)
@@ -69,7 +69,7 @@ class PortableMasks(TorchDispatchMode):
     """Dropout's masks differ between processors, so here they are made from uniform numbers."""
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        """Replace `bernoulli`, and run every other operation as it is."""
+        """Replaces `bernoulli`, and runs every other operation as it is."""
         kwargs = kwargs or {}
         in_place = func.overloadpacket is torch.ops.aten.bernoulli_
         if not in_place and func.overloadpacket is not torch.ops.aten.bernoulli:
@@ -96,7 +96,7 @@ class Behaviour:
         return self.observe()
 
     def observe(self) -> Witness:
-        """Build the experiment's trainer on images of noise, and ask it every question."""
+        """Builds the experiment's trainer on images of noise, and asks it every question."""
         recipe = self.experiment.recipe
         fixed = {"seed": 0, "steps_per_epoch": recipe.steps_per_epoch or 10}
         if not self.thorough:
@@ -118,7 +118,7 @@ class Examination:
         self.outputs: Features | None = None  # the network's, whose shapes the losses' input copies
 
     def witness(self) -> Witness:
-        """Ask every question, in an order that matters."""
+        """Asks every question, in an order that matters."""
         questions: dict[str, Callable[[], Witness]] = {
             "initial weights": self.initial_weights,
             "network": self.network,
@@ -138,7 +138,7 @@ class Examination:
 
     @torch.no_grad()
     def initial_weights(self) -> Witness:
-        """Sketch the first weights. Then nudge those that start constant, so that a shut branch plays its part."""
+        """Sketches the first weights. Then nudges those that start constant, so that a shut branch plays its part."""
         tensors = [*self.model.parameters(), *self.model.buffers()]
         answer = sketch(*(tensor.to_dense().flatten()[:4096] for tensor in tensors))
         for number, weight in enumerate(self.model.parameters()):
@@ -147,14 +147,14 @@ class Examination:
         return {"values": answer}
 
     def network(self) -> Witness:
-        """Sketch the network's outputs for four images, or else for a whole batch."""
+        """Sketches the network's outputs for four images, or else for a whole batch."""
         try:
             return self.network_on(2, 2)
         except Exception:  # it may count on the batch's shape
             return self.network_on(self.model.slots * self.model.views, self.model.slots)
 
     def network_on(self, visible: int, infrared: int) -> Witness:
-        """Sketch each output for this many images of each modality, and the size of the weights' gradient."""
+        """Sketches each output for this many images of each modality, and the size of the weights' gradient."""
         size = self.model.image_size
         coarse = uniform((visible + infrared, 3, 6, 3), 3)
         images = nn.functional.interpolate(coarse, size) + uniform((len(coarse), 3, *size), 4) / 4
@@ -173,7 +173,7 @@ class Examination:
         return answers
 
     def batch(self, trial: int) -> Batch:
-        """Make up a batch without pixels or augmentation choices. Successive trials go through all the identities."""
+        """Makes up a batch without pixels or augmentation choices. Successive trials go through all the identities."""
         recipe = self.trainer.recipe
         identities = int(self.trainer.labels.max()) + 1
         chosen = (torch.arange(recipe.people_per_batch) + trial * recipe.people_per_batch) % identities
@@ -183,14 +183,14 @@ class Examination:
         return Batch(torch.empty(0), labels, torch.empty(0), camera, rows)
 
     def moments(self, count: int) -> Iterator[int]:
-        """Yield the number of each trial, with the trainer at the first step, the middle, the last, and then others."""
+        """Yields each trial's number, with the trainer at the first step, the middle, the last, and then others."""
         last_step = max(self.trainer.recipe.epochs * self.trainer.steps_per_epoch - 1, 0)
         for trial in range(count):
             self.trainer.begin(round(last_step * (trial / 2 if trial < 3 else trial * 0.618 % 1)))
             yield trial
 
     def augmentation(self) -> Witness:
-        """Sketch a few augmented batches of noise."""
+        """Sketches a few augmented batches of noise."""
         answers = []
         for trial in self.moments(4 if self.thorough else 2):
             batch = self.batch(trial)
@@ -201,7 +201,7 @@ class Examination:
         return {"features": answers}
 
     def schedule(self) -> Witness:
-        """Sketch the learning rates and the losses' weights through the run, each scaled by its peak."""
+        """Sketches the learning rates and the losses' weights through the run, each scaled by its peak."""
         rows = []
         for _ in self.moments(64):
             rates = [float(group["lr"]) for group in self.trainer.optimisers[0].param_groups]
@@ -211,7 +211,7 @@ class Examination:
         return {"values": sketch(table / peaks, peaks.log() / 10)}
 
     def optimiser(self) -> Witness:
-        """Sketch how three steps of the experiment's own optimiser move a small matrix."""
+        """Sketches how three steps of the experiment's own optimiser move a small matrix."""
         part = self.trainer.experiment.optimiser
         if not part:
             return {}
@@ -226,7 +226,7 @@ class Examination:
         return {"gradient": sketch(weight - start)}
 
     def loss(self, name: str) -> Witness:
-        """Give a loss noise that resembles the network's outputs, and sketch its values and its gradient."""
+        """Gives a loss noise that resembles the network's outputs, and sketches its values and its gradient."""
         assert self.outputs is not None
         loss, _ = self.model.objective[name]
         values = []
@@ -250,12 +250,12 @@ class Examination:
 
 
 def tensors_of(features: Features) -> dict[str, Tensor]:
-    """List the tensors by name, so that a field or a map that is added later changes no other answer."""
+    """Lists the tensors by name, so that a field or a map that is added later changes no other answer."""
     return {name: v for name, v in (vars(features) | dict(features.maps)).items() if isinstance(v, Tensor)}
 
 
 def made_up(real: Tensor, names: Mapping[int, str], labels: Tensor, trial: int, leaves: dict[str, Tensor]) -> Tensor:
-    """Make noise of the shape, size and sign of `real`, with a row for each label, and keep it in `leaves`.
+    """Makes noise of the shape, size and sign of `real`, with a row for each label, and keeps it in `leaves`.
 
     The rows of one identity have more or less in common, from trial to trial.
     """
@@ -275,7 +275,7 @@ def made_up(real: Tensor, names: Mapping[int, str], labels: Tensor, trial: int, 
 
 
 def embedding_witness(network: nn.Module, image_size: tuple[int, int]) -> Witness:
-    """Sketch a trained network's features of two made-up image files, by way of all the preprocessing."""
+    """Sketches a trained network's features of two made-up image files, by way of all the preprocessing."""
     with tempfile.TemporaryDirectory() as folder:
         files = [Path(folder, f"{number}.png") for number in range(2)]
         for number, file in enumerate(files):

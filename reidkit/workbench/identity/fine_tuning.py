@@ -13,7 +13,7 @@ from reidkit.training.network import build_network
 
 
 def classifier_weights(network: nn.Module, for_more_people: nn.Module, size: tuple[int, int]) -> set[str]:
-    """Name the weights whose size follows the number of identities, or else those that reach only the logits."""
+    """Names the weights whose size follows the number of identities, or else those that reach only the logits."""
     other = for_more_people.state_dict()
     own = network.state_dict()
     following = {name for name in own if name not in other or own[name].shape != other[name].shape}
@@ -25,7 +25,7 @@ def classifier_weights(network: nn.Module, for_more_people: nn.Module, size: tup
     features = network.train()(images, images)
 
     def behind(output: Tensor | None) -> set[str]:
-        """Name the weights on which an output depends."""
+        """Names the weights on which an output depends."""
         if output is None or not output.requires_grad:
             return set()
         found = torch.autograd.grad(output.sum(), list(weights.values()), retain_graph=True, allow_unused=True)
@@ -35,7 +35,7 @@ def classifier_weights(network: nn.Module, for_more_people: nn.Module, size: tup
 
 
 def inherited(experiment: Experiment, parent: Parent, weights: Mapping[str, Tensor], people: int) -> dict[str, Tensor]:
-    """Choose the parent's `weights` that the experiment's network takes. Classifiers and new layers start afresh."""
+    """Chooses the parent's `weights` that the experiment's network takes. Classifiers and new layers start afresh."""
     size = experiment.recipe.image_size
     network, larger = (build_network(experiment.network, experiment.modules, n, size) for n in (people, people + 1))
     is_search = experiment.gate_rate is not None  # whose network has fewer layers than its run's
@@ -74,7 +74,7 @@ def inherited(experiment: Experiment, parent: Parent, weights: Mapping[str, Tens
 
 
 def layers_of(weights: Iterable[str]) -> list[str]:
-    """Name the inserted modules or the top layers that these weights belong to, each once."""
+    """Names the inserted modules or the top layers that these weights belong to, each once."""
     layers = []
     for name in weights:
         path = name.split(".")

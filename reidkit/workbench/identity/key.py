@@ -22,7 +22,7 @@ ALWAYS_IN_KEY = (  # any other field of the recipe is in the key only when it is
 
 
 def keyed_options(part: Part) -> dict[str, Any]:
-    """Choose a component's options that go into the key.
+    """Chooses a component's options that go into the key.
 
     At their defaults, torch's options and the package's keyword-only ones are left out, so a new one moves no key.
     """
@@ -41,22 +41,22 @@ def keyed_options(part: Part) -> dict[str, Any]:
 
 
 def described(part: Part) -> dict[str, Any]:
-    """Describe a component by its name and options, as JSON can hold them."""
+    """Describes a component by its name and options, as JSON can hold them."""
     return {"name": part.name, "options": plain(keyed_options(part))}
 
 
 def rich_options(part: Part) -> list[tuple[str, Any]]:
-    """List the options that JSON cannot hold exactly. They are fingerprinted with the code."""
+    """Lists the options that JSON cannot hold exactly. They are fingerprinted with the code."""
     return sorted(item for item in keyed_options(part).items() if type(item[1]) not in SIMPLE)
 
 
 def code_of(part: Part, python: str = "") -> Fingerprint:
-    """Fingerprint a component's code. With `python`, it is as reidkit 0.2 did on that Python."""
+    """Fingerprints a component's code. With `python`, it is as reidkit 0.2 did on that Python."""
     return fingerprint(part.maker, rich_options(part), python=python)
 
 
 def keyed_parts(experiment: Experiment) -> dict[str, Part]:
-    """List every component that shapes a run's numbers, by the name that it has in the record."""
+    """Lists every component that shapes a run's numbers, by the name that it has in the record."""
     losses = experiment.active_losses
     parts = {
         "network": experiment.network,
@@ -71,23 +71,23 @@ def keyed_parts(experiment: Experiment) -> dict[str, Part]:
 
 
 def is_all_packaged(experiment: Experiment) -> bool:
-    """Tell whether an experiment has no user-defined component."""
+    """Tells whether an experiment has no user-defined component."""
     return all(part.is_packaged for part in keyed_parts(experiment).values())
 
 
 def loop_code(experiment: Experiment) -> Fingerprint:
-    """Fingerprint the package's code from an image file to the last step, resuming included."""
+    """Fingerprints the package's code from an image file to the last step, resuming included."""
     around = (prepare, PixelSource, choose_precision, clean_state, state_of, restore)
     return fingerprint(trainer_class(experiment), *around)
 
 
 def embedding_code() -> Fingerprint:
-    """Fingerprint the package's code that turns an image file into its test features."""
+    """Fingerprints the package's code that turns an image file into its test features."""
     return fingerprint(embed_pixels, prepare)
 
 
 def initial_weights(experiment: Experiment) -> tuple[str, str]:
-    """Return the source of the backbone's first weights, and the backbone's name."""
+    """Returns the source of the backbone's first weights, and the backbone's name."""
     if "weights" in experiment.unused_settings or not isinstance(experiment.recipe.weights, str):
         return "random", ""
     if experiment.recipe.weights == "imagenet" and "backbone" not in experiment.network.options:
@@ -96,7 +96,7 @@ def initial_weights(experiment: Experiment) -> tuple[str, str]:
 
 
 def settings_of(experiment: Experiment, images_digest: str) -> dict[str, Any]:
-    """Collect an experiment's settings, with digests in place of the training images and the initial weights."""
+    """Collects an experiment's settings, with digests in place of the training images and the initial weights."""
     unused = experiment.unused_settings
     recipe = {}
     for name, value in experiment.recipe:

@@ -64,7 +64,7 @@ class Placement:
         self.options = TrainingOptions(mode, monitor_every, bool(self.cluster.gpus if self.cluster else self.gpus))
 
     def hide_other_gpus(self) -> None:
-        """Hide the other GPUs from this process and its children. CUDA reads the list only once, when it starts."""
+        """Hides the other GPUs from this process and its children. CUDA reads the list only once, when it starts."""
         if self.gpus:
             chosen = list(dict.fromkeys(environment["CUDA_VISIBLE_DEVICES"] for environment in self.environments))
             os.environ["CUDA_VISIBLE_DEVICES"] = ",".join(chosen)
@@ -72,7 +72,7 @@ class Placement:
             self.check_hardware([])
 
     def check_hardware(self, jobs: Sequence[Job]) -> None:
-        """Make sure that no run goes to the CPU unnoticed. A Slurm job checks its own node."""
+        """Makes sure that no run goes to the CPU unnoticed. A Slurm job checks its own node."""
         for number in self.gpus:
             require_gpu(number)
         if self.in_this_process:
@@ -83,7 +83,7 @@ class Placement:
                 warnings.warn(f"Using the CPU, since {fault}", stacklevel=1)
 
     def submit(self, jobs: Sequence[Job]) -> Queue:
-        """Queue the jobs, here or on Slurm. Those that are damaged or cannot get their initial weights fail at once."""
+        """Queues the jobs, here or on Slurm. Those that are damaged or lack their initial weights fail at once."""
         self.check_hardware(jobs)
         ignore_in_git(jobs[0].runs_folder.parent, "runs", "slurm", "tensorboard")
         queue = Queue(jobs)
@@ -105,7 +105,7 @@ class Placement:
         on_steps: StepListener | bool | None = None,
         on_epoch: EpochListener | None = None,
     ) -> dict[str, BaseException]:
-        """Train `jobs`, searches first. One failure does not stop the rest: each is returned under its job's key."""
+        """Trains `jobs`, searches first. One failure does not stop the rest: each is returned under its job's key."""
         if not jobs:
             return {}
         queue = self.submit(jobs)
@@ -131,7 +131,7 @@ class Placement:
 
 
 def download_error(weights: str, backbone: str) -> ReidkitError | None:
-    """Fetch a backbone's ImageNet weights if they are wanted, and return the error if that fails."""
+    """Fetches a backbone's ImageNet weights if they are wanted, and returns the error if that fails."""
     try:
         if weights == "imagenet":
             imagenet_file(backbone)
@@ -141,14 +141,14 @@ def download_error(weights: str, backbone: str) -> ReidkitError | None:
 
 
 def clear_locals(error: BaseException | None) -> None:
-    """Empty a traceback's frames, which would keep the failed run's network and images on the GPU."""
+    """Empties a traceback's frames, which would keep the failed run's network and images on the GPU."""
     while error is not None:
         traceback.clear_frames(error.__traceback__)
         error = error.__context__
 
 
 def train_here(queue: Queue, options: TrainingOptions, progress: Progress) -> None:
-    """Train in this process. Jobs that another process holds are left until last, and then waited for.
+    """Trains in this process. Jobs that another process holds are left until last, and then waited for.
 
     If a CUDA error spoils this process, a worker trains the rest.
     """
@@ -173,7 +173,7 @@ def train_here(queue: Queue, options: TrainingOptions, progress: Progress) -> No
 
 
 def complete(job: Job, run: Run) -> None:
-    """Do what follows the storing of a run, in case its process was killed just then."""
+    """Does what follows the storing of a run, in case its process was killed just then."""
     run.files.tidy()
     with suppress(ReidkitError):  # `evaluate` replaces a damaged score
         scored = {note["scores"]["protocol"] for note in stored_scores(run, "community", rerank=False) if note["own"]}
@@ -182,7 +182,7 @@ def complete(job: Job, run: Run) -> None:
 
 
 def labels_of(jobs: Mapping[str, Sequence[Job]]) -> dict[str, str]:
-    """Label each run and search, by its key, after the first row that needs it."""
+    """Labels each run and search, by its key, after the first row that needs it."""
     labels: dict[str, str] = {}
     for label, row in jobs.items():
         for job in row:
@@ -205,7 +205,7 @@ def train(
     monitor_every: int | None = None,
     tensorboard: bool = False,
 ) -> dict[str, list[Run]]:
-    """Train the runs behind each row. A stored run is loaded, and an interrupted one resumes.
+    """Trains the runs behind each row. A stored run is loaded, and an interrupted one resumes.
 
     By default the runs are trained in this process, on a GPU if there is one. If one fails, the others go on.
 

@@ -39,7 +39,7 @@ class Job:
 
     @classmethod
     def of(cls, experiment: Experiment, runs_folder: Path, images_digest: str | None = None) -> "Job":
-        """Make an experiment's job, without looking at the stored runs."""
+        """Makes an experiment's job, without looking at the stored runs."""
         images_digest = images_digest or data.digest(experiment.data.train)
         stage = experiment.search_stage()
         search = cls.of(stage, runs_folder, images_digest) if stage else None
@@ -52,7 +52,7 @@ class Job:
         return cls(experiment, settings, code, short_digests(code), behaviour, search, runs_folder)
 
     def as_keyed_on(self, python: str) -> "Job":
-        """Return the job with the key that reidkit 0.2 gave it on another Python."""
+        """Returns the job with the key that reidkit 0.2 gave it on another Python."""
         digests = {name: counts_as(code.unrevised, python)[:KEY_LENGTH] for name, code in self.code.items()}
         digests |= short_digests({name: code_of(part, python) for name, part in keyed_parts(self.experiment).items()})
         return replace(self, keyed_code=digests, search=self.search.as_keyed_on(python) if self.search else None)
@@ -125,11 +125,11 @@ class Job:
         return "run" if self.experiment.gate_rate is None else "search"
 
     def store_label(self) -> None:
-        """Record the job's table row in its run's folder. A search has no row, and a waiting job has no folder."""
+        """Records the job's table row in its run's folder. A search has no row, and a waiting job has no folder."""
         if self.label is not None and self.folder.path.exists():
             store_row(self.folder, self.label, Row.of(self.experiment), {"time": self.listed_at}, self.asked)
 
 
 def short_digests(code: dict[str, Fingerprint]) -> dict[str, str]:
-    """Shorten each fingerprint to the length of a key."""
+    """Shortens each fingerprint to the length of a key."""
     return {name: part.digest[:KEY_LENGTH] for name, part in code.items()}

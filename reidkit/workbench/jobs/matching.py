@@ -39,20 +39,20 @@ class Keys:
                 self.generations[family].append((record["generation"], record["witness"]))
 
     def keyed(self, job: Job) -> Job:
-        """Find a job's key. Runs that reidkit 0.2 stored on a later Python than 3.11 keep the keys that they have."""
+        """Finds a job's key. Runs that reidkit 0.2 stored on a later Python than 3.11 keep the keys that they have."""
         choices = [job]
         for python in PYTHONS if job.key not in self.names else ():
             if counts_as(job.code["loop"].unrevised, python)[:KEY_LENGTH] in self.names:
                 choices.append(job.as_keyed_on(python))
 
         def evidence(choice: Job) -> list[bool]:
-            """Tell whether the run itself, another of its family, and its search are stored."""
+            """Tells whether the run itself, another of its family, and its search are stored."""
             return [name in self.names for name in (choice.key, choice.family, choice.search_key)]
 
         return self.by_behaviour(max(choices, key=evidence))
 
     def by_behaviour(self, job: Job) -> Job:
-        """Put a job in the generation that behaves as it does. Each behaviour check is computed once at most."""
+        """Puts a job in the generation that behaves as it does. Each behaviour check is computed once at most."""
         family = job.family, len(job.people)
         objects = []
         if job.behaviour.thorough:  # the user's objects can read the same and still behave differently
@@ -61,7 +61,7 @@ class Keys:
         behaviour = self.behaviours.setdefault((*family, *map(id, objects)), job.behaviour)
 
         def agrees(other: Any) -> bool:
-            """Compare with another job's behaviour, or with a stored run's."""
+            """Compares with another job's behaviour, or with a stored run's."""
             return other is behaviour or not differences(getattr(other, "witness", other), behaviour.witness)
 
         seen = self.generations[family]
@@ -82,7 +82,7 @@ class Keys:
 
 
 def jobs_of(rows: Rows) -> dict[str, list[Job]]:
-    """Make a job for each model that each row needs."""
+    """Makes a job for each model that each row needs."""
     keys = Keys()
     folder = runs_folder()
     digest = cache(data.digest)
@@ -95,7 +95,7 @@ def jobs_of(rows: Rows) -> dict[str, list[Job]]:
 
 
 def with_searches(jobs: Iterable[Job]) -> list[Job]:
-    """List each job once, after all the searches that the jobs need."""
+    """Lists each job once, after all the searches that the jobs need."""
     jobs = list(jobs)
     searches = [job.search for job in jobs if job.search]
     return list({job.key: job for job in searches + jobs}.values())
@@ -110,13 +110,13 @@ class FinishedRuns:
         self.sound: set[str] = set()
 
     def other_code(self, job: Job) -> list[Run]:
-        """List the runs that have the job's settings but not its code, oldest first."""
+        """Lists the runs that have the job's settings but not its code, oldest first."""
         alike = (run for run in self.runs if run.record["settings_key"] == job.settings_key and run.key != job.key)
         alike = (run for run in alike if run.record.get("cameras") in (None, job.cameras))
         return [run for run in alike if run.record["held"] == job.held]
 
     def run_for(self, job: Job) -> Run | None:
-        """Find the finished run that stands for a job, and raise if it is damaged."""
+        """Finds the finished run that stands for a job, and raises if it is damaged."""
         if job.folder.state == "done":
             run = Run.open(job.folder, job.experiment)
         elif self.reuse and job.kind == "run" and self.other_code(job):
@@ -128,7 +128,7 @@ class FinishedRuns:
         return run
 
     def damage(self, job: Job) -> ReidkitError | None:
-        """Return the error that says how the job's run is damaged, if it is."""
+        """Returns the error that says how the job's run is damaged, if it is."""
         try:
             self.run_for(job)
         except ReidkitError as error:
@@ -136,10 +136,10 @@ class FinishedRuns:
         return None
 
     def to_train(self, jobs: Iterable[Job]) -> list[Job]:
-        """List the distinct jobs that no sound run stands for, searches first. A damaged one will fail."""
+        """Lists the distinct jobs that no sound run stands for, searches first. A damaged one will fail."""
 
         def lacking(job: Job) -> bool:
-            """Tell whether the job has no sound run."""
+            """Tells whether the job has no sound run."""
             return bool(self.damage(job)) or not self.run_for(job)
 
         return list(filter(lacking, with_searches(filter(lacking, jobs))))
@@ -153,11 +153,11 @@ class Queue:
         self.failures: dict[str, BaseException] = {}
 
     def ready(self) -> list[Job]:
-        """List the jobs that wait for no search."""
+        """Lists the jobs that wait for no search."""
         return [job for job in self.left.values() if job.search_key not in self.left]
 
     def finish(self, job: Job, error: BaseException | None = None) -> None:
-        """Take a job out of the queue, with the error that ended it, if any."""
+        """Takes a job out of the queue, with the error that ended it, if any."""
         del self.left[job.key]
         if error is not None:
             self.failures[job.key] = error

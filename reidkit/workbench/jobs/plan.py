@@ -16,7 +16,7 @@ DIGITS = {"minutes": 2, "peak GB": 2, "MB": 1}
 
 
 def note(job: Job, finished: FinishedRuns) -> str:
-    """Say why a job's run is damaged, why it failed last time, or which stored run has only other code."""
+    """Says why a job's run is damaged, why it failed last time, or which stored run has only other code."""
     if job.folder.state == "done":
         return str(finished.damage(job) or "")
     if job.folder.failure.exists():
@@ -31,7 +31,7 @@ def note(job: Job, finished: FinishedRuns) -> str:
 
 
 def plan_of(jobs: Mapping[str, list[Job]], finished: FinishedRuns) -> pd.DataFrame:
-    """Make the plan of some jobs. A run that several rows share is costed once, so the costs can be added up."""
+    """Makes the plan of some jobs. A run that several rows share is costed once, so the costs can be added up."""
     uncosted = {job.key for job in finished.to_train(chain(*jobs.values()))}
     listed = set()
     rows = []
@@ -63,7 +63,7 @@ def plan_of(jobs: Mapping[str, list[Job]], finished: FinishedRuns) -> pd.DataFra
 
 
 def plan(rows: Rows, *, reuse_other_code: bool | None = None) -> pd.DataFrame:
-    """Show what `rk.train` would do, and what that would cost on this machine.
+    """Shows what `rk.train` would do, and what that would cost on this machine.
 
     Args:
         rows: An experiment, or a dict from labels to an experiment or a list of them.

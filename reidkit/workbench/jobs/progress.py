@@ -54,7 +54,7 @@ class Progress:
         )
 
     def __enter__(self) -> Self:
-        """Repeat the warnings of the finished searches that these jobs use."""
+        """Repeats the warnings of the finished searches that these jobs use."""
         for job in self.jobs:
             if job.search and job.search.folder.state == "done":
                 for last in job.search.folder.read_epochs()[-1:]:
@@ -62,14 +62,14 @@ class Progress:
         return self
 
     def __exit__(self, error_type: object, *_: object) -> None:
-        """Show the final state, unless there was an error, and close the bar."""
+        """Shows the final state, unless there was an error, and closes the bar."""
         with self.bar:
             if error_type is None:
                 self.poll()
                 self.show()
 
     def update(self, job: Job, steps: int) -> None:
-        """Note a job's steps, and announce any epochs that are new in its log."""
+        """Notes a job's steps, and announces any epochs that are new in its log."""
         self.steps[job.key] = steps
         size = job.folder.epochs.stat().st_size if job.folder.epochs.exists() else 0
         if size != self.log_sizes.get(job.key):
@@ -83,18 +83,18 @@ class Progress:
             self.show()
 
     def poll(self) -> None:
-        """Read how far other processes have got."""
+        """Reads how far other processes have got."""
         for job in self.jobs:
             self.update(job, job.steps if job.folder.state == "done" else job.folder.steps_done())
 
     def is_new(self, *news: Any) -> bool:
-        """Tell whether this is the first time that an epoch or a warning of a run has come up."""
+        """Tells whether this is the first time that an epoch or a warning of a run has come up."""
         is_new = news not in self.told
         self.told.add(news)
         return is_new
 
     def announce(self, job: Job, epoch: Mapping[str, Any]) -> None:
-        """Tell the bar and the listeners of an epoch."""
+        """Tells the bar and the listeners of an epoch."""
         label = self.labels[job.key]
         epochs = job.experiment.recipe.epochs
         where = f"{label}, epoch {epoch['epoch'] + 1}/{epochs}"
@@ -108,13 +108,13 @@ class Progress:
             listener({**identity, **epoch, **identity})  # these come first, and no loss's name replaces them
 
     def warn(self, key: str, where: str, epoch: Mapping[str, Any]) -> None:
-        """Print each warning that an epoch calls for, once for a run."""
+        """Prints each warning that an epoch calls for, once for a run."""
         for sign, advice in WARNINGS.items():
             if epoch.get(sign) and self.is_new(key, sign):
                 tqdm.write(f"{where} (run {key}): {advice}", self.stream)
 
     def show(self) -> None:
-        """Draw the bar, or call the function that replaces it."""
+        """Draws the bar, or calls the function that replaces it."""
         self.bar.n = sum(self.steps.values())
         finished = sum(job.folder.state == "done" for job in self.jobs)
         self.bar.set_description_str(f"Training, {finished} of {len(self.jobs)} done")
@@ -123,13 +123,13 @@ class Progress:
 
 
 def tensorboard_listener() -> EpochListener:
-    """Make a listener that writes each epoch under outputs/tensorboard/<label>-<key>."""
+    """Makes a listener that writes each epoch under outputs/tensorboard/<label>-<key>."""
     if not find_spec("tensorboard"):
         raise ReidkitError("TensorBoard's files need it installed: `pip install tensorboard`.")
     from torch.utils.tensorboard import SummaryWriter
 
     def write(epoch: dict[str, Any]) -> None:
-        """Write one epoch's numbers."""
+        """Writes one epoch's numbers."""
         name = re.sub(r"\W", "_", epoch["label"][:60])
         with SummaryWriter(str(outputs_folder() / "tensorboard" / f"{name}-{epoch['run']}")) as writer:
             for tag in epoch.keys() - {"run", "label", "epoch", "epochs"}:

@@ -20,12 +20,12 @@ from reidkit.workbench.runs.rebuilding import with_weights
 
 
 def home_of(part: Part) -> str:
-    """Name the module that defines a component's class. An instance or a function has none."""
+    """Names the module that defines a component's class. An instance or a function has none."""
     return part.maker.__module__ if inspect.isclass(part.maker) else ""
 
 
 def record_of(job: Job) -> Record:
-    """Record what is known before training."""
+    """Records what is known before training."""
     experiment = job.experiment
     dataset = experiment.data
     usual = experiment.preset[GENERAL]["options"] if experiment.preset else {}
@@ -68,7 +68,7 @@ def record_of(job: Job) -> Record:
 
 
 def finish(job: Job, record: Record, weights: dict[str, torch.Tensor]) -> None:
-    """Store the weights, with the features that a network built afresh from them gives for two made-up images."""
+    """Stores the weights, with the features that a network built afresh from them gives for two made-up images."""
     of_network = {name.removeprefix("network."): v.cpu() for name, v in weights.items() if name.startswith("network.")}
     network = with_weights(job.experiment.network, job.experiment.modules, record, of_network)
     witness = embedding_witness(network, job.experiment.recipe.image_size)

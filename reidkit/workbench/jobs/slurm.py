@@ -47,7 +47,7 @@ class Cluster(Settings):
 
 
 def configured_cluster() -> Cluster:
-    """Read the cluster's settings, and check that jobs can be submitted from here."""
+    """Reads the cluster's settings, and checks that jobs can be submitted from here."""
     if not shutil.which("sbatch"):
         raise ReidkitError("Slurm was asked for, but there is no `sbatch` here. Run this on the cluster's login node.")
     if not find_spec("submitit"):
@@ -65,12 +65,12 @@ def configured_cluster() -> Cluster:
 
 
 def job_name(job: Job) -> str:
-    """Name a job after its run and its outputs folder, so that the queue itself says what has been submitted."""
+    """Names a job after its run and its outputs folder, so that the queue itself says what has been submitted."""
     return f"reidkit-{job.key}-{digest_of(str(job.runs_folder.resolve()))[:6]}"
 
 
 def queued() -> dict[str, str]:
-    """List the user's pending and running jobs, from name to number."""
+    """Lists the user's pending and running jobs, from name to number."""
     result = subprocess.run(["squeue", "--me", "--noheader", "--format=%j %i"], capture_output=True, text=True)
     if result.returncode:
         raise ReidkitError(f"squeue failed: {result.stderr.strip()} Submitted jobs go on; run this again later.")
@@ -78,13 +78,13 @@ def queued() -> dict[str, str]:
 
 
 def time_limit(job: Job, cluster: Cluster) -> int:
-    """Ask for twice the plan's minutes, within the cluster's limit. A job that needs more is requeued."""
+    """Asks for twice the plan's minutes, within the cluster's limit. A job that needs more is requeued."""
     minutes = START_UP_MINUTES + 2 * needs(job)["minutes"]
     return math.ceil(minutes) if minutes < cluster.max_minutes else cluster.max_minutes
 
 
 def submit(jobs: Sequence[Job], cluster: Cluster, options: TrainingOptions) -> None:
-    """Queue each job that is neither queued nor done. A run waits for its search."""
+    """Queues each job that is neither queued nor done. A run waits for its search."""
     import submitit
 
     logs = jobs[0].runs_folder.parent / "slurm"
@@ -119,7 +119,7 @@ def submit(jobs: Sequence[Job], cluster: Cluster, options: TrainingOptions) -> N
 
 
 def wait_for(queue: Queue, cluster: Cluster, progress: Progress) -> None:
-    """Wait until Slurm holds none of the jobs, and then note how each ended."""
+    """Waits until Slurm holds none of the jobs, and then notes how each ended."""
     while queued().keys() & set(map(job_name, queue.left.values())):
         time.sleep(cluster.poll_seconds)
         progress.poll()

@@ -29,7 +29,7 @@ LIVES = 3  # how often a job's worker may die before the job counts as failed
 
 
 def gpu_numbers(gpus: str | int | Sequence[int]) -> list[int]:
-    """Read each worker's GPU number. They count within an inherited CUDA_VISIBLE_DEVICES, as torch's do."""
+    """Reads each worker's GPU number. They count within an inherited CUDA_VISIBLE_DEVICES, as torch's do."""
     names = [name.strip() for name in str(gpus).split(",")] if isinstance(gpus, str | int) else list(map(str, gpus))
     count = torch.cuda.device_count()
     if not count:
@@ -40,23 +40,23 @@ def gpu_numbers(gpus: str | int | Sequence[int]) -> list[int]:
 
 
 def gpu_environments(gpus: str | int | Sequence[int]) -> list[Environment]:
-    """Make the environment variables of a worker for each GPU number."""
+    """Makes the environment variables of a worker for each GPU number."""
     inherited = os.environ.get("CUDA_VISIBLE_DEVICES")
     numbers = gpu_numbers(gpus)
     return environments_for([inherited.split(",")[number].strip() if inherited else str(number) for number in numbers])
 
 
 def environments_for(devices: list[str]) -> list[Environment]:
-    """Give each worker its device, and an equal share of the threads."""
+    """Gives each worker its device, and an equal share of the threads."""
     threads = str(max(1, torch.get_num_threads() // len(devices)))
     return [{"CUDA_VISIBLE_DEVICES": name, "OMP_NUM_THREADS": threads, "MKL_NUM_THREADS": threads} for name in devices]
 
 
 def follow_parent(pid: int) -> None:
-    """End this worker when the process that started it has gone, however that happened."""
+    """Ends this worker when the process that started it has gone, however that happened."""
 
     def watch() -> None:
-        """Look at the process itself, since on Windows an orphan keeps its parent's number."""
+        """Looks at the process itself, since on Windows an orphan keeps its parent's number."""
         with suppress(psutil.NoSuchProcess):
             parent = psutil.Process(pid)
             while parent.is_running() and parent.status() != psutil.STATUS_ZOMBIE:
@@ -67,14 +67,14 @@ def follow_parent(pid: int) -> None:
 
 
 def start_worker(environment: Environment) -> loky.ProcessPoolExecutor:
-    """Start one worker process, which ends when this one does."""
+    """Starts one worker process, which ends when this one does."""
     return loky.ProcessPoolExecutor(1, initializer=follow_parent, initargs=(os.getpid(),), env=environment)
 
 
 def train_in_workers(
     queue: Queue, environments: list[Environment], options: TrainingOptions, progress: Progress
 ) -> None:
-    """Train in one worker for each environment.
+    """Trains in one worker for each environment.
 
     A killed worker's job resumes. Any failure gets a fresh worker, since a CUDA error spoils its process.
     """
@@ -122,12 +122,12 @@ class PackedJob:
 
     @classmethod
     def of(cls, job: Job, options: TrainingOptions) -> "PackedJob":
-        """Pack a job, with the result of its behaviour check, which the other process compares with its own."""
+        """Packs a job, with the result of its behaviour check, which the other process compares with its own."""
         assert job.behaviour.witness
         return cls(cloudpickle.dumps(job), list(sys.path), options)
 
     def __call__(self) -> None:
-        """Train and score the job, with the syntax that the sending process read from its cells."""
+        """Trains and scores the job, with the syntax that the sending process read from its cells."""
         sys.path.extend(folder for folder in self.import_path if folder not in sys.path)
         job: Job = cloudpickle.loads(self.content)
         for stage in filter(None, (job, job.search)):
@@ -137,7 +137,7 @@ class PackedJob:
         score_when_trained(job)
 
     def checkpoint(self) -> Any:
-        """Ask to be queued again. submitit calls this on pre-emption or at the time limit."""
+        """Asks to be queued again. submitit calls this on pre-emption or at the time limit."""
         from submitit.helpers import DelayedSubmission
 
         return DelayedSubmission(self)

@@ -35,7 +35,7 @@ __all__ = [
 
 
 def __getattr__(name: str) -> ModuleType:
-    """Import `plots` or `widgets` when it is first used."""
+    """Imports `plots` or `widgets` when it is first used."""
     if name in ("plots", "widgets"):
         return import_module(f"{__name__}.{name}")
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -26,7 +26,7 @@ _TIMED = 15
 
 
 def costs(rows: Costed | Sequence[Costed] | Mapping[str, Costed | Sequence[Costed]]) -> pd.DataFrame:
-    """Measure the size, arithmetic and latency of networks at test time. Nothing is trained.
+    """Measures the size, arithmetic and latency of networks at test time. Nothing is trained.
 
     Arithmetic and median latency are for one visible image in float32, and for its mirror image too
     where that is tested.
@@ -58,7 +58,7 @@ def costs(rows: Costed | Sequence[Costed] | Mapping[str, Costed | Sequence[Coste
 
 
 def _measured(one: Costed) -> dict[str, Any]:
-    """Build one network, and return its costs."""
+    """Builds one network, and returns its costs."""
     device = default_device()
     passes = 2 if one.testing.flip_test else 1
     with clean_state(device):

@@ -49,12 +49,12 @@ class Provenance:
     sources: tuple[Source, ...] = ()
 
     def values(self, *fields: str) -> list[Any]:
-        """Return the known values of these fields of `Source`, as in `values("seed")`."""
+        """Returns the known values of these fields of `Source`, as in `values("seed")`."""
         found = (getattr(source, field) for field in fields for source in self.sources)
         return [value for value in dict.fromkeys(found) if value not in ("", None)]
 
     def has_data(self, kind: str) -> bool:
-        """Return whether any data set is "generated" or "held_out", or has "simulated_infrared"."""
+        """Returns whether any data set is "generated" or "held_out", or has "simulated_infrared"."""
         return any(getattr(set_facts(label), kind) for label in self.labels)
 
     @property
@@ -97,7 +97,7 @@ class Provenance:
 
 
 def provenance_of(*things: object) -> Provenance | None:
-    """Return where these results came from, or None if none of them knows.
+    """Returns where these results came from, or None if none of them knows.
 
     Args:
         *things: Scores or their summary, runs, experiments, data sets, tables and figures, alone or
@@ -108,13 +108,13 @@ def provenance_of(*things: object) -> Provenance | None:
 
 
 def attach(figure: Figure, *things: object) -> Figure:
-    """Record on `figure` that `things`, as in `provenance_of`, were drawn on it, and return it."""
+    """Records on `figure` that `things`, as in `provenance_of`, were drawn on it, and returns it."""
     vars(figure)["provenance"] = provenance_of(figure, things)
     return figure
 
 
 def _sources(thing: Any) -> Iterable[Source]:
-    """Return the sources of one thing, or of all in a list or dict."""
+    """Returns the sources of one thing, or of all in a list or dict."""
     match thing:
         case Source():
             return [thing]
@@ -143,11 +143,11 @@ def _sources(thing: Any) -> Iterable[Source]:
 
 
 def filled_rows(frame: pd.DataFrame) -> list[dict[Any, Any]]:
-    """Return each row as a dict, without its empty cells."""
+    """Returns each row as a dict, without its empty cells."""
     rows = frame.astype(object).where(frame.notna(), "").to_dict("records")
     return [{name: value for name, value in row.items() if not isinstance(value, str) or value} for row in rows]
 
 
 def source_of_row(row: Mapping[str, Any]) -> Source:
-    """Describe a row of scores, or of their summary."""
+    """Describes a row of scores, or of their summary."""
     return Source(**{field: row[field] for field in Source._fields if field in row})

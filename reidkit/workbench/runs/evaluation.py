@@ -28,7 +28,7 @@ Splits = str | int | Iterable[int] | None
 
 
 def rows_of(label: Any, run: Run) -> dict[Any, Run]:
-    """Find the rows that a run stands for. One that was opened by its key stands for those that it has stored."""
+    """Finds the rows that a run stands for. One that was opened by its key stands for those that it has stored."""
     rows = {} if run.experiment or run.stored_row else run.rows
     if label is None:
         return rows or {run.row.method: run}
@@ -38,12 +38,12 @@ def rows_of(label: Any, run: Run) -> dict[Any, Run]:
 
 
 def labelled_runs(runs: Runs) -> list[tuple[str, Run]]:
-    """List each run once, under its label in `runs`, or else under its first stored label or its method's name."""
+    """Lists each run once, under its label in `runs`, or else under its first stored label or its method's name."""
     return [next(iter(rows_of(label, run).items())) for label, run in given_runs(runs)]
 
 
 def scored_set(run: Run, data: Dataset | None) -> Dataset:
-    """Return the set to score `run` on, unless the run trained on some of its test identities or images."""
+    """Returns the set to score `run` on, unless the run trained on some of its test identities or images."""
     if data is None:
         if run.experiment is None:
             raise ReidkitError(f"Run {run.key} was opened by its key, so name its test set: data=rk.load_data(...).")
@@ -66,11 +66,11 @@ class Scorer:
     code: str  # the digest of today's scoring code
 
     def needs_network(self, run: Run) -> bool:
-        """Tell whether images are at hand for this run. If not, only its stored scores can be given."""
+        """Tells whether images are at hand for this run. If not, only its stored scores can be given."""
         return run.experiment is not None or not all(isinstance(one, str | None) for one in self.sets)
 
     def chosen_splits(self, known: Sequence[int], label: str) -> Sequence[int]:
-        """Check the splits that were asked for against those that a set has."""
+        """Checks the splits that were asked for against those that a set has."""
         if isinstance(self.splits, str) and self.splits == "all":
             return known
         numbers = sorted(converted("splits", [self.splits] if isinstance(self.splits, int) else self.splits, set[int]))
@@ -78,12 +78,12 @@ class Scorer:
         return numbers
 
     def chosen_protocols(self, known: Sequence[str]) -> Sequence[str]:
-        """Choose a set's protocols. One of several sets takes those that it has, if it has any."""
+        """Chooses a set's protocols. One of several sets takes those that it has, if it has any."""
         shared = [name for name in self.protocols if name in known] if len(self.sets) > 1 else []
         return shared or self.protocols or known
 
     def measured(self, run: Run, network: nn.Module) -> Iterator[Scored]:
-        """Score a run on each set's images."""
+        """Scores a run on each set's images."""
         for given in self.sets:
             dataset = run.experiment.data if given is None and run.experiment else given
             if not isinstance(dataset, Dataset):
@@ -95,7 +95,7 @@ class Scorer:
                 yield from scores_on(run, network, split, trials, self.code)
 
     def recalled(self, run: Run) -> Iterator[Scored]:
-        """Read a run's stored scores on each set."""
+        """Reads a run's stored scores on each set."""
         stored = stored_scores(run, self.draw)
         for given in self.sets:
             label = given or run.record.get("stand_in", run.row.trained_on)
@@ -121,7 +121,7 @@ class Scorer:
                     yield checked_current(run, known[name], self.code)
 
     def scores(self, runs: Iterable[Run]) -> dict[Run, list[Scored]]:
-        """Score each run. Rows that share a model are taken together, so that its weights are read once."""
+        """Scores each run. Rows that share a model are taken together, so that its weights are read once."""
         found = {}
         loaded = None
         for run in sorted(runs, key=lambda run: run.key):
@@ -139,7 +139,7 @@ class Scorer:
 
 
 def told_apart(runs: list[Run]) -> dict[str, str]:
-    """Name each run's experiment, by its key, so that runs whose code behaved differently are never pooled.
+    """Names each run's experiment, by its key, so that runs whose code behaved differently are never pooled.
 
     Their records can name the same experiment, if they were made in separate folders or at the same moment.
     """
@@ -166,7 +166,7 @@ def evaluate(
     draw: str = "community",
     permutations: str | Path | None = None,
 ) -> pd.DataFrame:
-    """Score each run's last epoch.
+    """Scores each run's last epoch.
 
     A run that was opened by its key gives its stored scores, unless `data` is a loaded data set.
 

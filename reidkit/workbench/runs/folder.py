@@ -49,11 +49,11 @@ class RunFolder:
         return "resumable" if self.checkpoint.exists() else "missing"
 
     def lock(self) -> BaseFileLock:
-        """Return the lock on this run, which the operating system frees when its owner dies."""
+        """Returns the lock on this run, which the operating system frees when its owner dies."""
         return lock(self.path.parent / ".locks" / self.path.name)
 
     def is_training(self) -> bool:
-        """Tell whether any process holds the run's lock."""
+        """Tells whether any process holds the run's lock."""
         try:
             with self.lock().acquire(timeout=0):
                 return False
@@ -61,18 +61,18 @@ class RunFolder:
             return isinstance(error, Timeout)
 
     def steps_done(self) -> int:
-        """Read how many steps an unfinished run had taken when it last said so."""
+        """Reads how many steps an unfinished run had taken when it last said so."""
         with suppress(OSError, ValueError):
             return int(self.progress.read_bytes())
         return 0
 
     def note_steps(self, steps: int) -> None:
-        """Tell other processes how many steps are done."""
+        """Tells other processes how many steps are done."""
         with suppress(ReidkitError):  # only the bar needs it, and Windows refuses while another process reads it
             write_text(self.progress, str(steps))
 
     def start(self, record: Record, sources: Mapping[str, str], pictures: Iterable[str]) -> None:
-        """Write what is known before training: the record, the code's syntax and the training images' digests."""
+        """Writes what is known before training: the record, the code's syntax and the training images' digests."""
         for path in (*self.path.glob(".partial-*"), self.failure):
             path.unlink(missing_ok=True)
         write_text(self.sources, json.dumps(sources, indent=1, sort_keys=True))
@@ -80,17 +80,17 @@ class RunFolder:
         write_text(self.first_record, sealed(record))
 
     def log(self, history: pd.DataFrame, epochs: Iterable[Record], afresh: bool = False) -> None:
-        """Add steps and epochs to the logs, or with `afresh` replace the logs."""
+        """Adds steps and epochs to the logs, or with `afresh` replace the logs."""
         write = write_text if afresh else append_text
         write(self.history, history.to_csv(index=False, header=afresh, lineterminator="\n"))
         write(self.epochs, "".join(f"{json.dumps(epoch)}\n" for epoch in epochs))
 
     def read_epochs(self) -> list[Record]:
-        """Read the summary of each epoch so far."""
+        """Reads the summary of each epoch so far."""
         return [json.loads(line) for line in whole_lines(self.epochs).splitlines()]
 
     def write_checkpoint(self, checkpoint: Mapping[str, Any], steps: int) -> None:
-        """Replace the checkpoint, which was taken after this many steps."""
+        """Replaces the checkpoint, which was taken after this many steps."""
         content = io.BytesIO()  # torch hides a full disk's error when it writes the file itself
         torch.save(checkpoint, content)
         with atomic(self.checkpoint) as scratch:
@@ -98,7 +98,7 @@ class RunFolder:
         self.note_steps(steps)
 
     def read_checkpoint(self) -> dict[str, Any] | None:
-        """Read the checkpoint, if there is one. No code in it is run."""
+        """Reads the checkpoint, if there is one. No code in it is run."""
         if not self.checkpoint.exists():
             return None
         with (
@@ -113,7 +113,7 @@ class RunFolder:
         )
 
     def finish(self, record: Record, weights: Mapping[str, torch.Tensor]) -> None:
-        """Write the weights, and then the record with every file's checksum."""
+        """Writes the weights, and then the record with every file's checksum."""
         tensors = {
             name: value.detach().cpu().clone(memory_format=torch.contiguous_format) for name, value in weights.items()
         }
@@ -125,18 +125,18 @@ class RunFolder:
         self.tidy()
 
     def tidy(self) -> None:
-        """Delete the files that a finished run no longer needs."""
+        """Deletes the files that a finished run no longer needs."""
         for path in (self.checkpoint, self.progress, self.first_record):
             with suppress(OSError):
                 path.unlink()
 
     def write_note(self, path: Path, note: Record) -> None:
-        """Write a note with its checksum, its run and its own name, so that it cannot pass for another."""
+        """Writes a note with its checksum, its run and its own name, so that it cannot pass for another."""
         with suppress(ReidkitError):  # a run in a folder that cannot be written can still be used
             write_text(path, sealed(note | {"run": self.path.name, "name": path.name}, indent=None))
 
     def read_note(self, path: Path) -> Record:
-        """Read a note, unless it was changed or moved."""
+        """Reads a note, unless it was changed or moved."""
         with suppress(*MALFORMED):
             note = json.loads(path.read_bytes())
             if note.pop("checksum") == digest_of(note) and (note["run"], note["name"]) == (self.path.name, path.name):
@@ -147,14 +147,14 @@ class RunFolder:
         )
 
     def damaged(self, path: Path) -> ReidkitError:
-        """Make the error for one of the run's files that is not as it was written."""
+        """Makes the error for one of the run's files that is not as it was written."""
         return ReidkitError(
             f"Run {self.path.name} is damaged: {path} is missing or has changed. Restore that file, or remove the run "
             f"with `reidkit runs remove {self.path.name}` and train it again."
         )
 
     def read_record(self) -> Record:
-        """Read the record, in today's format. An unfinished run has the one from its start."""
+        """Reads the record, in today's format. An unfinished run has the one from its start."""
         path = self.first_record if self.first_record.exists() and not self.record.exists() else self.record
         is_newer = False
         with suppress(*MALFORMED):
@@ -169,7 +169,7 @@ class RunFolder:
         raise self.damaged(path)
 
     def verify(self, record: Record) -> None:
-        """Raise unless a finished run's files are as it wrote them. Of the weights, only the size is checked."""
+        """Raises unless a finished run's files are as it wrote them. Of the weights, only the size is checked."""
         for name, checksum in record.get("checksums", {}).items():
             path = self.path / name
             if not path.is_file() or (path != self.weights and file_digest(path) != checksum):
@@ -181,12 +181,12 @@ class RunFolder:
 
 
 def sealed(record: Record, indent: int | None = 1) -> str:
-    """Write a record as JSON, with the format's number and a checksum."""
+    """Writes a record as JSON, with the format's number and a checksum."""
     whole = json.loads(json.dumps({"format": FORMAT, **record}))
     return json.dumps(whole | {"checksum": digest_of(whole)}, indent=indent)
 
 
 def whole_lines(path: Path) -> str:
-    """Read what a log holds so far, without a line that another process is still writing."""
+    """Reads what a log holds so far, without a line that another process is still writing."""
     text = path.read_text(encoding="utf-8", errors="replace") if path.exists() else ""
     return text[: text.rfind("\n") + 1]

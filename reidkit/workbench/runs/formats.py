@@ -17,10 +17,10 @@ Record = dict[str, Any]  # the contents of a JSON file
 
 
 def family_of(settings: Record, code: Mapping[str, str]) -> str:
-    """Name the runs whose settings and code differ only in seed, training images and precision, their parents' too."""
+    """Names the runs whose settings and code differ only in seed, training images and precision, their parents' too."""
 
     def shared(settings: Record) -> Record:
-        """Blank what may differ within a family."""
+        """Blanks what may differ within a family."""
         recipe = {name: value for name, value in settings["recipe"].items() if name not in ("seed", "precision")}
         blanked = settings | {"recipe": recipe, "images": None}
         if "parent" in settings:
@@ -33,23 +33,23 @@ def family_of(settings: Record, code: Mapping[str, str]) -> str:
 
 
 def repeats_of(family: str, generation: int, search_generation: int) -> str:
-    """Name the runs of a family that also behaved alike. Only their scores are pooled."""
+    """Names the runs of a family that also behaved alike. Only their scores are pooled."""
     return digest_of([family, generation, search_generation])[:KEY_LENGTH]
 
 
 @cache
 def preset(method: str, scale: str) -> Experiment:
-    """Build a preset without its data."""
+    """Builds a preset without its data."""
     return getattr(presets, method)(outline("sysu"), scale)
 
 
 def from_format_1(record: Record, sources: Mapping[str, str]) -> Record:
-    """Update a record of format 1, which had no behaviour checks or checksums, and gave changes only in words."""
+    """Updates a record of format 1, which had no behaviour checks or checksums, and gave changes only in words."""
     settings = record["settings"]
     usual = preset(record["method"], record["scale"]).description
 
     def owner(name: str, stored: Record, package: Any) -> Owner:
-        """Describe the network or a loss. It is the user's own if `sources` has it outside the package."""
+        """Describes the network or a loss. It is the user's own if `sources` has it outside the package."""
         own = any(not s.startswith("reidkit.") and stored["name"] in s.split(".")[1:] for s in sources)
         packaged = stored["name"] in package.__all__ and not own
         maker = Part(getattr(package, stored["name"]), Role()).public_name if packaged else stored["name"]

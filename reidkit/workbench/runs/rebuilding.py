@@ -34,7 +34,7 @@ PASS_OPTIONS_AGAIN = (
 
 
 def network_parts(run: "Run") -> tuple[Part, Mapping[str, Insertion]]:
-    """Return a run's network and its inserted modules, from its experiment or else from its record."""
+    """Returns a run's network and its inserted modules, from its experiment or else from its record."""
     if run.experiment is not None:
         return run.experiment.network, run.experiment.modules
     settings = run.record["settings"]
@@ -47,7 +47,7 @@ def network_parts(run: "Run") -> tuple[Part, Mapping[str, Insertion]]:
 
 
 def recorded_part(run: "Run", component: str, stored: Record, role: Role, home: str) -> Part:
-    """Make a network or module from its recorded options, and a class of the package, of torch or of the user."""
+    """Makes a network or module from its recorded options, and a class of the package, of torch or of the user."""
     maker = run.own_classes.get(component)
     if maker is None and home.startswith(("reidkit.models.", "torch.nn.")):
         maker = getattr(models if home.startswith("reidkit.") else nn, stored["name"], None)
@@ -76,7 +76,7 @@ def recorded_part(run: "Run", component: str, stored: Record, role: Role, home: 
 
 
 def may_have_changed(run: "Run") -> bool:
-    """Tell whether a run of format 1, which has no behaviour check, had another network or preprocessing."""
+    """Tells whether a run of format 1, which has no behaviour check, had another network or preprocessing."""
     if run.record["embedding_witness"]:
         return False
     now = {"network": code_of(network_parts(run)[0]), "loop": loop_code(preset("agw", "smoke"))}
@@ -86,7 +86,7 @@ def may_have_changed(run: "Run") -> bool:
 def with_weights(
     network: Part, modules: Mapping[str, Insertion], record: Record, weights: Mapping[str, torch.Tensor]
 ) -> nn.Module:
-    """Build a network with these weights, which must be all of them, on the CPU and in eval mode."""
+    """Builds a network with these weights, which must be all of them, on the CPU and in eval mode."""
     size = tuple(record["settings"]["recipe"]["image_size"])
     with clean_state(CPU):
         built = build_network(network, modules, len(record["training_people"]), size)
@@ -99,7 +99,7 @@ def with_weights(
 
 
 def load_network(run: "Run", device: torch.device | str | None = None) -> nn.Module:
-    """Build a run's trained network, and check that it gives the features that it gave after training.
+    """Builds a run's trained network, and checks that it gives the features that it gave after training.
 
     Args:
         run: A finished run.

@@ -27,23 +27,23 @@ class Row:
 
     @classmethod
     def of(cls, experiment: Experiment) -> "Row":
-        """Describe an experiment."""
+        """Describes an experiment."""
         names = experiment.method, experiment.scale, experiment.data.label, experiment.data.split
         return cls(*names, experiment.changes, values_of(experiment.description), dict(experiment.testing))
 
 
 def storable(label: object) -> object:
-    """Return a label as JSON holds it: a number stays a number, and all else becomes text."""
+    """Returns a label as JSON holds it: a number stays a number, and all else becomes text."""
     return label if type(label) in (int, float, bool) else str(label)
 
 
 def row_file(folder: RunFolder, label: object) -> Path:
-    """Name the note of one label. Each has a file of its own, so that no writer undoes another's work."""
+    """Names the note of one label. Each has a file of its own, so that no writer undoes another's work."""
     return folder.rows / f"{digest_of(storable(label))[:16]}.json"
 
 
 def store_row(folder: RunFolder, label: object, row: Row, first_use: Record, last_use: Record | None = None) -> None:
-    """Record that a run stands for a row.
+    """Records that a run stands for a row.
 
     Args:
         folder: The run's folder.
@@ -63,5 +63,5 @@ def store_row(folder: RunFolder, label: object, row: Row, first_use: Record, las
 
 
 def row_notes(folder: RunFolder) -> list[Record]:
-    """Read the note of each label that a run has had, oldest first."""
+    """Reads the note of each label that a run has had, oldest first."""
     return sorted(map(folder.read_note, folder.rows.glob("[0-9a-f]*.json")), key=lambda note: note["time"])

@@ -40,7 +40,7 @@ class Run:
 
     @classmethod
     def open(cls, folder: RunFolder, experiment: Experiment | None = None) -> "Run":
-        """Read a run's record."""
+        """Reads a run's record."""
         return cls(folder.path, folder.read_record(), experiment)
 
     def __repr__(self) -> str:
@@ -129,26 +129,26 @@ class Run:
         return [{name: self.record[name] for name in LINEAGE if name in self.record}, *self.record["ancestors"]]
 
     def read(self, path: Path) -> str:
-        """Read the whole lines of one of its text files. A finished run's file must be as it was written."""
+        """Reads the whole lines of one of its text files. A finished run's file must be as it was written."""
         checksum = self.record.get("checksums", {}).get(path.name)
         if checksum and not (path.exists() and file_digest(path) == checksum):
             raise self.files.damaged(path)
         return whole_lines(path)
 
     def trained_on(self, dataset: data.Dataset) -> bool:
-        """Tell whether the training images of `dataset`, in its present split, are this run's."""
+        """Tells whether the training images of `dataset`, in its present split, are this run's."""
         if self.experiment and dataset.train is self.experiment.data.train:
             return True
         same_identities = dataset.train.people.tolist() == self.record["training_people"]
         return same_identities and data.digest(dataset.train) == self.record["settings"]["images"]
 
     def verified(self) -> "Run":
-        """Return the run, if it is finished and undamaged. This reads its weights."""
+        """Returns the run, if it is finished and undamaged. This reads its weights."""
         self.weights()
         return self
 
     def weights(self, prefix: str = "") -> dict[str, Tensor]:
-        """Read the last epoch's weights, whose names start with "network." or "losses.of_<name>.".
+        """Reads the last epoch's weights, whose names start with "network." or "losses.of_<name>.".
 
         Args:
             prefix: Gives only the weights whose names start with it, and takes it off their names.
@@ -165,7 +165,7 @@ class Run:
         return {name.removeprefix(prefix): value for name, value in stored.items() if name.startswith(prefix)}
 
     def weights_without(self, *layers: str) -> Parent:
-        """Make this run the start of another, for `vary(weights=...)`.
+        """Makes this run the start of another, for `vary(weights=...)`.
 
         Args:
             *layers: The modules or layers, such as "neck", whose weights are left behind.
@@ -193,7 +193,7 @@ class Run:
         )
 
     def network(self) -> Embedder:
-        """Build the trained model, as a plain module in eval mode on the CPU.
+        """Builds the trained model, as a plain module in eval mode on the CPU.
 
         Returns:
             A module from uint8 images (N, H, W, 3) and bool `infrared` (N,) to features (N, D).

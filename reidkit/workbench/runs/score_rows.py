@@ -17,7 +17,7 @@ METRICS = ("R1", "R3", "R5", "R10", "R20", "mAP", "mINP")
 
 
 def table_row(label: Any, run: Run, note: Record) -> Record:
-    """Return the stored score `note` of a run, with all that a table must know about it."""
+    """Returns the stored score `note` of a run, with all that a table must know about it."""
     row = run.row
     record = run.record
     scores = note["scores"]
@@ -56,24 +56,24 @@ def table_row(label: Any, run: Run, note: Record) -> Record:
 
 
 def _components(settings: Record) -> list[str]:
-    """Return the names of the losses, modules and augmentations that took part in a run."""
+    """Returns the names of the losses, modules and augmentations that took part in a run."""
     ordered = settings.get("modules", []) + settings.get("augmentations", [])
     replaced = settings.keys() & {"optimiser", "schedule"}
     return sorted([*settings["losses"], *(entry["piece"] for entry in ordered), *replaced])
 
 
 def variance(values: Sequence[float]) -> float:
-    """Return the sample variance, which is NaN for fewer than two values or if any is NaN."""
+    """Returns the sample variance, which is NaN for fewer than two values or if any is NaN."""
     return float(np.var(values, ddof=1)) if len(values) > 1 else nan
 
 
 def gallery_deviations(trials: Sequence[Mapping[str, float]]) -> dict[str, float]:
-    """Return the standard deviations of rank-1 and mAP between the sampled galleries."""
+    """Returns the standard deviations of rank-1 and mAP between the sampled galleries."""
     return {f"{metric}_gallery_sd": variance([trial[metric] for trial in trials]) ** 0.5 for metric in ("R1", "mAP")}
 
 
 def with_changed_settings(scores: pd.DataFrame) -> pd.DataFrame:
-    """Add a column for each setting that any row changes, unless its name is taken."""
+    """Adds a column for each setting that any row changes, unless its name is taken."""
     changes = scores["changes"].map(json.loads)
     values = scores["settings"].map(json.loads).combine(changes, operator.or_)
     names = dict.fromkeys(name for row in changes for name in row if name not in scores)

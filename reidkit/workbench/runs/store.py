@@ -24,17 +24,17 @@ LISTED = "run state kind method data split scale seed losses switches steps_done
 
 
 def runs_folder() -> Path:
-    """Return the folder that holds a folder for each run."""
+    """Returns the folder that holds a folder for each run."""
     return outputs_folder() / "runs"
 
 
 def all_folders(pattern: str = "[0-9a-f]*") -> list[RunFolder]:
-    """List the run folders whose names match."""
+    """Lists the run folders whose names match."""
     return [RunFolder(path) for path in sorted(runs_folder().glob(f"{pattern}/"))]
 
 
 def find(key: str) -> RunFolder:
-    """Find the one folder whose name starts with `key`."""
+    """Finds the one folder whose name starts with `key`."""
     matches = all_folders(f"{key}*") if isinstance(key, str) and key.isalnum() else []
     if len(matches) != 1:
         found = f"{len(matches)} runs" if matches else "No run"
@@ -43,7 +43,7 @@ def find(key: str) -> RunFolder:
 
 
 def open_run(key: str, network: Callable[..., Any] | None = None, **modules: Callable[..., Any]) -> Run:
-    """Open a stored run, finished or not. Each of its files is checked when it is used.
+    """Opens a stored run, finished or not. Each of its files is checked when it is used.
 
     Args:
         key: The run's key, or the start of it.
@@ -70,7 +70,7 @@ def open_run(key: str, network: Callable[..., Any] | None = None, **modules: Cal
 
 
 def given_runs(runs: object) -> list[tuple[Any, Run]]:
-    """Accept a run, a key, a list of them, or a dict from labels to any of these.
+    """Accepts a run, a key, a list of them, or a dict from labels to any of these.
 
     Returns:
         Each run with its label in the dict, or with None.
@@ -85,7 +85,7 @@ def given_runs(runs: object) -> list[tuple[Any, Run]]:
 
 
 def finished_run(given: object) -> Run:
-    """Return the one model that `given` stands for. It may have any of the forms that `given_runs` accepts."""
+    """Returns the one model that `given` stands for. It may have any of the forms that `given_runs` accepts."""
     (_, run), *others = given_runs(given)
     if others:
         raise ReidkitError(f"Expected one run, such as runs[label][0], or its key. Found {given!r:.120}.")
@@ -95,7 +95,7 @@ def finished_run(given: object) -> Run:
 
 
 def stored_rows(*labels: Any, **facts: Any) -> dict[Any, list[Run]]:
-    """Find what `rk.train` last returned under each label, from the outputs folder alone.
+    """Finds what `rk.train` last returned under each label, from the outputs folder alone.
 
     Each scale and training set has its own last use of a label. Other seeds or splits of the same experiment, which
     were trained separately or on another machine, are added.
@@ -142,7 +142,7 @@ def stored_rows(*labels: Any, **facts: Any) -> dict[Any, list[Run]]:
 
 
 def stored_runs() -> list[Run]:
-    """List every run with a readable record, oldest first and the unfinished last."""
+    """Lists every run with a readable record, oldest first and the unfinished last."""
     runs = []
     for folder in all_folders():
         with suppress(ReidkitError):
@@ -151,7 +151,7 @@ def stored_runs() -> list[Run]:
 
 
 def list_runs() -> pd.DataFrame:
-    """List the stored runs, without reading their weights.
+    """Lists the stored runs, without reading their weights.
 
     Returns:
         A row for each run folder. Its `state` is "done", "training", "resumable", "unfinished", "damaged",
@@ -180,7 +180,7 @@ def list_runs() -> pd.DataFrame:
 
 
 def size_of(folder: Path) -> int:
-    """Count the bytes in a folder."""
+    """Counts the bytes in a folder."""
     total = 0
     for path in folder.rglob("*"):
         with suppress(OSError):  # a run in training replaces its files
@@ -189,7 +189,7 @@ def size_of(folder: Path) -> int:
 
 
 def diff_runs(first: Run | str, second: Run | str) -> pd.DataFrame:
-    """Show the settings, code, versions and hardware in which two runs differ.
+    """Shows the settings, code, versions and hardware in which two runs differ.
 
     Args:
         first: A run or its key.
@@ -203,7 +203,7 @@ def diff_runs(first: Run | str, second: Run | str) -> pd.DataFrame:
     shared = runs[0].sources.keys() & runs[1].sources.keys()
 
     def flattened(run: Run) -> Record:
-        """Give each nested value a dotted name."""
+        """Gives each nested value a dotted name."""
         facts = run.record["settings"] | {name: run.record[name] for name in fields}
         facts["source"] = {name: text for name, text in run.sources.items() if name in shared}
         return pd.json_normalize(facts).to_dict("records")[0]
@@ -214,7 +214,7 @@ def diff_runs(first: Run | str, second: Run | str) -> pd.DataFrame:
 
 
 def remove_run(key: str) -> str:
-    """Delete one run for good, unless it is being trained.
+    """Deletes one run for good, unless it is being trained.
 
     Args:
         key: The run's key, or the start of it.

@@ -27,7 +27,7 @@ class AnyVersion(Walk):
     """Counts libraries by name alone, since scores are read on machines that have other versions."""
 
     def contents(self, value: Any, where: str) -> object:
-        """Describe a library's module, class or function by its name."""
+        """Describes a library's module, class or function by its name."""
         if inspect.ismodule(value) or inspect.isclass(value) or inspect.isroutine(value):
             home = getattr(value, "__module__", value.__name__)
             if home and library(home):
@@ -36,13 +36,13 @@ class AnyVersion(Walk):
 
 
 def scoring_code() -> str:
-    """Compute the digest of the package's code from an image file to a score."""
+    """Computes the digest of the package's code from an image file to a score."""
     described = AnyVersion(None).each("scoring", data.prepare, embed_pixels, trials_of, score_protocol)
     return counts_as(digest_of(described))
 
 
 def scores_on(run: Run, network: nn.Module, dataset: Dataset, protocols: list[Protocol], code: str) -> list[Scored]:
-    """Score a run and store the scores, unless they are there and nothing that they depend on has changed."""
+    """Scores a run and stores the scores, unless they are there and nothing that they depend on has changed."""
     test = dataset.test
     testing = run.testing
     about = {
@@ -89,7 +89,7 @@ def scores_on(run: Run, network: nn.Module, dataset: Dataset, protocols: list[Pr
 
 
 def stored_scores(run: Run, draw: str, **changes: bool) -> list[Scored]:
-    """Read the scores of the run's way of testing, with any `changes`, and of this gallery sample."""
+    """Reads the scores of the run's way of testing, with any `changes`, and of this gallery sample."""
     notes = map(run.files.read_note, run.files.scores.glob("[0-9a-f]*.json"))
     draws = (draw, "fixed") if draw == "community" else (draw,)
     testing = dict(run.testing, **changes)
@@ -98,7 +98,7 @@ def stored_scores(run: Run, draw: str, **changes: bool) -> list[Scored]:
 
 
 def checked_current(run: Run, note: Scored, code: str) -> Scored:
-    """Return stored scores, unless other weights or other code made them."""
+    """Returns stored scores, unless other weights or other code made them."""
     if note["weights"] == run.checksum and counts_as(note["code"]) == code:
         return note
     changed = "the code" if note["weights"] == run.checksum else "its weights"

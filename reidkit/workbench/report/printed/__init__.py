@@ -30,7 +30,7 @@ class Variant(NamedTuple):
     changes: dict[str, Any]
 
     def is_part_of(self, other: "Variant") -> bool:
-        """Return whether `other` has this preset and all of these changes."""
+        """Returns whether `other` has this preset and all of these changes."""
         return self.method == other.method and self.changes.items() <= other.changes.items()
 
 
@@ -44,7 +44,7 @@ class QuotedRow(BaseModel):
     details: dict[str, Any] = {}  # such as its `cite`, `flip_test` or venue
 
     def number(self, place: Place) -> float:
-        """Return a cell's value: NaN for a dash, a gap, or a misprint that is no number."""
+        """Returns a cell's value: NaN for a dash, a gap, or a misprint that is no number."""
         cell = self.cells.get(place, "")
         return float(cell) if re.fullmatch(r"\d+(\.\d+)?", cell) else nan
 
@@ -73,7 +73,7 @@ class Printed(BaseModel):
 
 @cache
 def printed_table(item: str) -> Printed:
-    """Return the table that `item` names, such as "lpgat/table3"."""
+    """Returns the table that `item` names, such as "lpgat/table3"."""
     check_known("table", item, among=ITEMS)
     fields = tomllib.loads((FOLDER / f"{item}.toml").read_text(encoding="utf-8"))
     columns = {(column["dataset"], column["protocol"]): column for column in fields["columns"]}
@@ -98,7 +98,7 @@ def printed_table(item: str) -> Printed:
 
 
 def printed_variant(label: str, measured: Variant) -> Variant | None:
-    """Return the variant that `label` names in any of the papers, if `measured` has all of it."""
+    """Returns the variant that `label` names in any of the papers, if `measured` has all of it."""
     for item in ITEMS:
         row = printed_table(item).named.get(label)
         if row and row.variant and row.variant.is_part_of(measured):
@@ -107,5 +107,5 @@ def printed_variant(label: str, measured: Variant) -> Variant | None:
 
 
 def _unnumbered(label: str) -> str:
-    """Remove a reference number such as [46]."""
+    """Removes a reference number such as [46]."""
     return re.sub(r" \[\d+\]", "", label)

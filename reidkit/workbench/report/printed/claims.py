@@ -29,13 +29,13 @@ class Claim:
     printed_gains: dict[str, float]  # by metric; empty where the paper has only a curve
 
     def printed_gain(self, metric: str) -> float:
-        """Return the printed gain in `metric`, such as "mAP", or NaN if the paper prints none."""
+        """Returns the printed gain in `metric`, such as "mAP", or NaN if the paper prints none."""
         check_known("metric", metric, among=METRICS)
         return self.printed_gains.get(metric, nan)
 
 
 def claims(only: str | Sequence[str] = "all") -> list[Claim]:
-    """List what the two papers say is better than what.
+    """Lists what the two papers say is better than what.
 
     Args:
         only: One name or several: "all", a paper ("lpgat"), a table or figure ("lpgat/table3"), or a
@@ -55,7 +55,7 @@ def claims(only: str | Sequence[str] = "all") -> list[Claim]:
 
 
 def claim_rows(chosen: Sequence[Claim], sets: dict[str, Dataset], scale: str) -> dict[str, list[Experiment]]:
-    """Make the experiments that test some claims. They share their runs with the table notebooks.
+    """Makes the experiments that test some claims. They share their runs with the table notebooks.
 
     Args:
         chosen: Claims from `rk.report.claims`.
@@ -75,13 +75,13 @@ def claim_rows(chosen: Sequence[Claim], sets: dict[str, Dataset], scale: str) ->
 
 
 def _names_of(claim: Claim) -> set[str]:
-    """Return every name that selects a claim."""
+    """Returns every name that selects a claim."""
     parts = claim.name.split("/")
     return {"all", *("/".join(parts[: count + 1]) for count in range(len(parts)))}
 
 
 def _experiment(variant: Variant, data: Dataset, scale: str) -> Experiment:
-    """Apply a variant's changes to its preset."""
+    """Applies a variant's changes to its preset."""
     experiment = presets.named(variant.method)(data, scale)
     settings = {}
     for name, value in variant.changes.items():
@@ -96,7 +96,7 @@ def _experiment(variant: Variant, data: Dataset, scale: str) -> Experiment:
 
 @cache
 def _all_claims() -> list[Claim]:
-    """Read claims.toml."""
+    """Reads claims.toml."""
     found = []
     for prefix, group in tomllib.loads((FOLDER / "claims.toml").read_text(encoding="utf-8")).items():
         dataset, protocol = group["benchmark"]

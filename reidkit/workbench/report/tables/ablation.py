@@ -41,7 +41,7 @@ _NOTES = [
 
 
 def gains(scores: Scores, steps: Sequence[tuple[str, str]], metrics: Sequence[str] = ("R1", "mAP")) -> Table:
-    """Measure what each step of an ablation gains, by pairing the runs that have the same seed.
+    """Measures what each step of an ablation gains, by pairing the runs that have the same seed.
 
     Args:
         scores: What `rk.evaluate` returns, a dict from labels to results of `rk.score`, or a list of both.
@@ -88,7 +88,7 @@ def gains(scores: Scores, steps: Sequence[tuple[str, str]], metrics: Sequence[st
 
 
 def _pairs(found: Sequence[Result], first: str, second: str) -> list[Pair]:
-    """Pair the results of two labels that were scored under the same conditions."""
+    """Pairs the results of two labels that were scored under the same conditions."""
     labels = {alike[0].label: alike for alike in grouped(found, "label")}
     check_known("row", first, second, among=labels)
     pairs = [
@@ -105,7 +105,7 @@ def _pairs(found: Sequence[Result], first: str, second: str) -> list[Pair]:
 
 
 def gain_between(before: Result, after: Result, metric: str, risk: float = RISK) -> Gain:
-    """Return the mean difference between runs of one seed, with any cautions under "reading".
+    """Returns the mean difference between runs of one seed, with any cautions under "reading".
 
     Its interval is mean ± t(1 - risk / 2, n - 1) s / √n. There is none if all n differences are equal:
     rank-1 moves in steps of one query, so seeds can tie by chance.
@@ -165,12 +165,12 @@ def gain_between(before: Result, after: Result, metric: str, risk: float = RISK)
 
 
 def side_of_zero(gain: Gain) -> int:
-    """Return 1 if a gain's interval lies above zero, -1 if it lies below, and otherwise 0."""
+    """Returns 1 if a gain's interval lies above zero, -1 if it lies below, and otherwise 0."""
     if gain["low"] > 0:
         return 1
     return -1 if gain["high"] < 0 else 0
 
 
 def interval_in_words(gain: Gain) -> str:
-    """Write a gain's interval, as in "−0.20 to +1.30"."""
+    """Writes a gain's interval, as in "−0.20 to +1.30"."""
     return "none" if isnan(gain["low"]) else f"{signed(gain['low'])} to {signed(gain['high'])}"

@@ -32,7 +32,7 @@ _WIDE = 8  # with more columns of scores than this, standard deviations go on a 
 
 
 def compare(scores: Scores, item: Quoted | None = None, *, ticks: Names = ()) -> Table:
-    """Make a table of scores, below the quoted rows of a paper's table or of your own file.
+    """Makes a table of scores, below the quoted rows of a paper's table or of your own file.
 
     Scores go under a quoted heading only if they follow its protocol, on its data set or on generated
     people in that set's layout. A quoted score is subtracted only from a row that has its name and is
@@ -86,7 +86,7 @@ def compare(scores: Scores, item: Quoted | None = None, *, ticks: Names = ()) ->
 
 
 def _blocks(found: Sequence[Result]) -> list[list[Result]]:
-    """Sort results into blocks. A block has one scale, and one kind of data for each data set."""
+    """Sorts results into blocks. A block has one scale, and one kind of data for each data set."""
     blocks: dict[object, list[Result]] = defaultdict(list)
     earlier: Counter[object] = Counter()
     for alike in grouped(found, "conditions"):
@@ -98,7 +98,7 @@ def _blocks(found: Sequence[Result]) -> list[list[Result]]:
 
 
 def _rows(found: Sequence[Result], layout: Layout) -> list[Row]:
-    """Sort a block's results into rows, each in the order of the columns."""
+    """Sorts a block's results into rows, each in the order of the columns."""
     rows: list[Row] = []
     for alike in grouped(found, "label", "variant", "flip_test", "rerank", "imported", "other_code"):
         first = len(rows)
@@ -113,7 +113,7 @@ def _rows(found: Sequence[Result], layout: Layout) -> list[Row]:
 
 
 def _own_grids(found: Sequence[Result], layout: Layout, stubs: Sequence[str]) -> list[Grid]:
-    """Lay out the results that no quoted heading fits. Blocks with the same protocols share a grid."""
+    """Lays out the results that no quoted heading fits. Blocks with the same protocols share a grid."""
     grids: dict[object, Grid] = {}
     for alike in grouped(found, "conditions"):
         headings: dict = {result.benchmark: (result.protocol,) for result in alike}
@@ -125,7 +125,7 @@ def _own_grids(found: Sequence[Result], layout: Layout, stubs: Sequence[str]) ->
 
 
 def _difference_blocks(found: Sequence[Result], layout: Layout, differences: Mapping[Any, float]) -> list[Block]:
-    """Return a block with a line for each row that has a difference, or no block."""
+    """Returns a block with a line for each row that has a difference, or no block."""
     lines = []
     for row in _rows(found, layout):
         results_on = {result.benchmark: result for result in row}
@@ -136,7 +136,7 @@ def _difference_blocks(found: Sequence[Result], layout: Layout, differences: Map
 
 
 def _measured_block(found: Sequence[Result], layout: Layout) -> Block:
-    """Write a line for each row: its label and marks, its runs, and its scores."""
+    """Writes a line for each row: its label and marks, its runs, and its scores."""
     lines = []
     for row in _rows(found, layout):
         marks = [mark for result in row for mark in result.marks(layout.ticks)]
@@ -155,7 +155,7 @@ def _measured_block(found: Sequence[Result], layout: Layout) -> Block:
 
 
 def _notes(found: Sequence[Result], layout: Layout) -> list[str]:
-    """Explain the numbers and the marks that the table has."""
+    """Explains the numbers and the marks that the table has."""
     if any(len(result.seeds) > 1 for result in found):
         seeds = "± is the standard deviation between seeds, each seed averaged over its splits and galleries."
     else:
@@ -169,7 +169,7 @@ def _notes(found: Sequence[Result], layout: Layout) -> list[str]:
 
 
 def _reason_notes(reasons: Mapping[Result, str]) -> list[str]:
-    """Give each set of reasons once, with the rows that it holds for unless it holds for all."""
+    """Gives each set of reasons once, with the rows that it holds for unless it holds for all."""
     names: dict[str, dict[str, None]] = defaultdict(dict)
     for result, why in reasons.items():
         names[why][result.name] = None
@@ -179,7 +179,7 @@ def _reason_notes(reasons: Mapping[Result, str]) -> list[str]:
 
 
 def why_not_comparable(result: Result, printed: Printed) -> list[str]:
-    """Return the reasons why no quoted score may be subtracted from a result.
+    """Returns the reasons why no quoted score may be subtracted from a result.
 
     Under other conditions the variant does not matter, so it is not discussed row by row.
     """
@@ -193,7 +193,7 @@ def why_not_comparable(result: Result, printed: Printed) -> list[str]:
 
 
 def other_conditions(result: Result, dataset: str, trained_on: str = "") -> list[str]:
-    """Return how a result's data, scale, splits and code depart from those of a score on `dataset`."""
+    """Returns how a result's data, scale, splits and code depart from those of a score on `dataset`."""
     training = trained_on or dataset
     is_own_set = result.trained_on == result.data
     is_crossed = is_own_set and any(row.train_split != row.split for row in result.rows)
@@ -211,7 +211,7 @@ def other_conditions(result: Result, dataset: str, trained_on: str = "") -> list
 
 
 def _other_variant(result: Result, row: QuotedRow | None) -> list[str]:
-    """Return how a result departs from the quoted row that its label names."""
+    """Returns how a result departs from the quoted row that its label names."""
     if row is None:
         return ["named like no quoted row"]
     if row.variant is None:
@@ -225,7 +225,7 @@ def _other_variant(result: Result, row: QuotedRow | None) -> list[str]:
 
 
 def mark_misnamed(found: list[Result], printed: Printed) -> None:
-    """Add a remark to each result that is named like a quoted variant and lacks part of it."""
+    """Adds a remark to each result that is named like a quoted variant and lacks part of it."""
     for result in found:
         row = printed.named.get(result.label)
         if row and row.variant and result.method != OUTSIDE and not row.variant.is_part_of(result.variant):
@@ -233,5 +233,5 @@ def mark_misnamed(found: list[Result], printed: Printed) -> None:
 
 
 def _described(variant: Variant) -> str:
-    """Put a variant into words."""
+    """Puts a variant into words."""
     return f"{variant.method} with {in_words(variant.changes)}" if variant.changes else f"plain {variant.method}"

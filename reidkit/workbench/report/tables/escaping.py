@@ -26,7 +26,7 @@ class Styled(str):
     parts: tuple[str, ...] = ()  # what `extended` joined to make it
 
     def __new__(cls, text: str, source: str = "", bold: bool = False) -> Self:
-        """Make `text`, whose form in LaTeX is `source`."""
+        """Makes `text`, whose form in LaTeX is `source`."""
         styled = super().__new__(cls, text)
         styled.source = source
         styled.bold = bold
@@ -55,14 +55,14 @@ _COMMANDS |= {letter: rf"{{\fontencoding{{T1}}\selectfont {letter}}}" for letter
 
 
 def extended(*parts: str) -> str:
-    """Join texts, each of which keeps its own form in every format."""
+    """Joins texts, each of which keeps its own form in every format."""
     joined = Styled("".join(parts).strip(), "".join(map(latex, parts)).strip())
     joined.parts = parts
     return joined
 
 
 def latex(text: str) -> str:
-    """Escape text for LaTeX. No character stops pdflatex: `formats` defines the command for rare ones."""
+    """Escapes text for LaTeX. No character stops pdflatex: `formats` defines the command for rare ones."""
     if isinstance(text, Latex):
         return str(text)
     if isinstance(text, Styled):
@@ -72,7 +72,7 @@ def latex(text: str) -> str:
 
 
 def _latex_character(character: str) -> str:
-    """Return a character's command, its ASCII twin, or the character itself."""
+    """Returns a character's command, its ASCII twin, or the character itself."""
     if character in _COMMANDS:
         return _COMMANDS[character]
     if re.fullmatch("[ -~À-ÿ–—‘’“”†‡]", character):
@@ -84,7 +84,7 @@ def _latex_character(character: str) -> str:
 
 
 def markdown(text: str) -> str:
-    """Escape text for Markdown."""
+    """Escapes text for Markdown."""
     escaped = ""
     for part, is_mathematics in _segments(text):
         plain = escape(one_line(part), quote=False)
@@ -96,7 +96,7 @@ def markdown(text: str) -> str:
 
 
 def html(text: str) -> str:
-    """Escape text for HTML."""
+    """Escapes text for HTML."""
     escaped = ""
     for part, is_mathematics in _segments(text):
         if is_mathematics:
@@ -107,7 +107,7 @@ def html(text: str) -> str:
 
 
 def _segments(text: str) -> list[tuple[str, bool]]:
-    """Cut text into parts, and say of each whether it is mathematics. Only `Latex` holds any."""
+    """Cuts text into parts, and says of each whether it is mathematics. Only `Latex` holds any."""
     if isinstance(text, Styled) and text.parts:
         return [segment for part in text.parts for segment in _segments(part)]
     parts = re.split(r"(?<!\\)\$(.+?)\$", text) if isinstance(text, Latex) else [text]
@@ -115,10 +115,10 @@ def _segments(text: str) -> list[tuple[str, bool]]:
 
 
 def spreadsheet(value: object) -> object:
-    """Put an apostrophe before text that a spreadsheet would run as a formula. Numbers stay."""
+    """Puts an apostrophe before text that a spreadsheet would run as a formula. Numbers stay."""
     return f"'{value}" if isinstance(value, str) and re.match(r"\s*[=+\-@]|[\t\r]", value) else value
 
 
 def one_line(text: str) -> str:
-    """Replace each run of spaces, line breaks and control characters with one space."""
+    """Replaces each run of spaces, line breaks and control characters with one space."""
     return re.sub(r"[\s\x00-\x1f\x7f]+", " ", text)

@@ -35,7 +35,7 @@ class Grid:
     blocks: list[Block]
 
     def spanning_rows(self) -> Iterator[list[tuple[str, int]]]:
-        """Yield each row of the header but the lowest, as (text, number of columns spanned)."""
+        """Yields each row of the header but the lowest, as (text, number of columns spanned)."""
         depth = max(map(len, self.columns))
         padded = [("",) * (depth - len(column)) + column for column in self.columns]
         for level in range(1, depth):
@@ -49,10 +49,10 @@ class Grid:
 
 
 def html_grid(grid: Grid) -> str:
-    """Return one grid as a table that scrolls sideways if it must."""
+    """Returns one grid as a table that scrolls sideways if it must."""
 
     def cells(tag: str, texts: Sequence[str]) -> str:
-        """Return the cells of one row."""
+        """Returns the cells of one row."""
         return "".join(
             f'<{tag} style="padding:2px 5px;text-align:{_HTML_SIDES[side]}">{html(text)}</{tag}>'
             for text, side in zip(texts, grid.sides, strict=True)
@@ -78,7 +78,7 @@ def html_grid(grid: Grid) -> str:
 
 
 def markdown_grid(grid: Grid) -> Iterator[str]:
-    """Yield one grid's paragraphs. Markdown has no spanning cells, so each block is a table of its own."""
+    """Yields one grid's paragraphs. Markdown has no spanning cells, so each block is a table of its own."""
     header = [", ".join(map(markdown, filter(None, column))) for column in grid.columns]
     rule = [_MARKDOWN_SIDES[side] for side in grid.sides]
     for block in grid.blocks:
@@ -89,7 +89,7 @@ def markdown_grid(grid: Grid) -> Iterator[str]:
 
 
 def latex_grid(grid: Grid) -> list[str]:
-    """Return the lines of one grid, scaled to fit the text."""
+    """Returns the lines of one grid, scaled to fit the text."""
     lines = [_FITTED, rf"\begin{{tabular}}{{{''.join(grid.sides)}}}", r"\toprule"]
     for spans in grid.spanning_rows():
         lines.append(" & ".join(rf"\multicolumn{{{span}}}{{c}}{{{latex(text)}}}" for text, span in spans) + r" \\")

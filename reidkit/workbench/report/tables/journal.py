@@ -45,7 +45,7 @@ def journal_table(
     bold: bool = True,
     wide: bool = False,
 ) -> Table:
-    """Make a table to submit: quoted and measured rows under one header, with the best scores in bold.
+    """Makes a table to submit: quoted and measured rows under one header, with the best scores in bold.
 
     `rows`, `columns`, `metrics` and `ticks` each choose and order: give a list of names, or a dict from
     names to the text to show. All text is escaped, unless it is `rk.report.Latex`. The caption gains a
@@ -131,7 +131,7 @@ def journal_table(
 
 
 def _headings(columns: Names | None, benchmarks: list[Benchmark]) -> dict[Benchmark, tuple[str, ...]]:
-    """Return the headings of the chosen benchmarks. A text that is given for several spans them."""
+    """Returns the headings of the chosen benchmarks. A text that is given for several spans them."""
     if columns is None:
         return benchmark_headings(benchmarks)
     picks = defaultdict(list)
@@ -149,14 +149,14 @@ def _headings(columns: Names | None, benchmarks: list[Benchmark]) -> dict[Benchm
 
 
 def _named_rows(rows: Names | None, quoted: Sequence[QuotedRow], measured: Sequence[Row]) -> list[tuple[str, Any]]:
-    """Return the chosen rows in order, each after the text to show for it."""
+    """Returns the chosen rows in order, each after the text to show for it."""
     ours = {row[0].label: row for row in measured}
     # A quoted row also answers to its printed label, unless that is a measured row's, as "Ours" may be.
     theirs = {row.label: row for row in quoted if row.label not in ours} | {row.name: row for row in quoted}
     usual = {name: row.name for name, row in theirs.items()} | {name: name for name in ours}
 
     def quoted_name(text: str, row: QuotedRow) -> str:
-        """Cite a quoted row, and tell it from a measured row of the same name."""
+        """Cites a quoted row, and tells it from a measured row of the same name."""
         return cited(extended(text, " (quoted)") if row.name in ours else text, row)
 
     if rows is None:
@@ -171,7 +171,7 @@ def _named_rows(rows: Names | None, quoted: Sequence[QuotedRow], measured: Seque
 
 
 def _check(shown: Sequence[Result]) -> None:
-    """Refuse a row that holds two experiments, and a column whose rows faced different tests."""
+    """Refuses a row that holds two experiments, and a column whose rows faced different tests."""
     for row in grouped(shown, "label"):
         for first, second in combinations(row, 2):
             # Fine-tuning on each set starts from another run, so `changes` may differ between training sets.
@@ -187,7 +187,7 @@ def _check(shown: Sequence[Result]) -> None:
 
 
 def _column_texts(cells: Sequence[Cell], digits: int, spread: bool, bold: bool) -> list[str]:
-    """Write one column's scores. Those that read alike tie, and a lone score is not the best of anything."""
+    """Writes one column's scores. Those that read alike tie, and a lone score is not the best of anything."""
     scored = [cell for cell in cells if isfinite(cell.mean)]
     sound = [cell.mean for cell in scored if not cell.collapsed]
     best = f"{max(sound):.{digits}f}" if bold and sound and len(scored) > 1 else None
@@ -204,7 +204,7 @@ def _column_texts(cells: Sequence[Cell], digits: int, spread: bool, bold: bool) 
 
 
 def _caption(caption: str, shown: Sequence[Result]) -> str:
-    """Add to the user's caption what a reader must know of the data, the scale and the precision."""
+    """Adds to the user's caption what a reader must know of the data, the scale and the precision."""
     subjects: dict[str, dict[str, None]] = defaultdict(dict)
     for result in shown:
         if not result.provenance.is_benchmark:

@@ -47,18 +47,18 @@ class Layout:
         return list(product(self.headings, self.metrics))
 
     def grid(self, stubs: Sequence[str], blocks: list[Block]) -> Grid:
-        """Put blocks of rows under the header, which begins with the headings `stubs`."""
+        """Puts blocks of rows under the header, which begins with the headings `stubs`."""
         words = [(text,) for text in (*stubs, *self.ticks.values())]
         numbers = [(*self.headings[benchmark], self.metrics[metric]) for benchmark, metric in self.places]
         sides = "l" * len(stubs) + "c" * len(self.ticks) + "r" * len(numbers)
         return Grid([*words, *numbers], list(sides), blocks)
 
     def quoted_words(self, row: QuotedRow) -> list[str]:
-        """Return a quoted row's ticks."""
+        """Returns a quoted row's ticks."""
         return [_word(row.details.get(name, "")) for name in self.ticks]
 
     def measured_words(self, row: Row) -> list[str]:
-        """Return a measured row's ticks. Results that disagree show both values."""
+        """Returns a measured row's ticks. Results that disagree show both values."""
         words = []
         for name in self.ticks:
             values = list(dict.fromkeys(self._tick(result, name) for result in row))
@@ -66,7 +66,7 @@ class Layout:
         return words
 
     def _tick(self, result: Result, name: str) -> str:
-        """Say whether a result has a component or switch, or give its value of a setting."""
+        """Says whether a result has a component or switch, or gives its value of a setting."""
         if result.method == OUTSIDE or name in self.details:  # nobody knows, unless the user said
             return _word(result.settings.get(name, ""))
         if name in TESTING:
@@ -74,7 +74,7 @@ class Layout:
         return _word(name in result.rows[0].components or result.settings.get(name, False))
 
     def measured_cells(self, row: Row) -> list[Cell]:
-        """Return a measured row's score in each column."""
+        """Returns a measured row's score in each column."""
         cells = {}
         for result, metric in product(row, self.metrics):
             found = result.statistics(metric)
@@ -82,7 +82,7 @@ class Layout:
         return [cells.get(place, Cell()) for place in self.places]
 
     def frame(self, quoted: Iterable[QuotedRow], measured: Iterable[Result]) -> pd.DataFrame:
-        """Return the table with one number on each row. The measured ones come last, result by result."""
+        """Returns the table with one number on each row. The measured ones come last, result by result."""
         records = []
         for row, place in product(quoted, self.places):
             (dataset, protocol), metric = place
@@ -100,7 +100,7 @@ class Layout:
 
 
 def word_columns(ticks: Names, found: Sequence[Result], quoted: Printed) -> tuple[dict[str, str], list[str]]:
-    """Return a layout's ticks and details: those asked for, and every column of the quoted rows."""
+    """Returns a layout's ticks and details: those asked for, and every column of the quoted rows."""
     known = set(TESTING)
     for result in found:
         known.update(result.changes, result.rows[0].settings, result.rows[0].components)
@@ -112,7 +112,7 @@ def word_columns(ticks: Names, found: Sequence[Result], quoted: Printed) -> tupl
 
 
 def chosen(kind: str, names: Names, usual: Mapping[str, str]) -> dict[str, str]:
-    """Return the text for each of `names`: the user's if they are a dict, or else the `usual` one."""
+    """Returns the text for each of `names`: the user's if they are a dict, or else the `usual` one."""
     given = [names] if isinstance(names, str) else names
     if not isinstance(given, Mapping | list | tuple):
         raise ReidkitError(f"Expected a list of names, or a dict from names to text, for each {kind}. Found {names!r}.")
@@ -125,13 +125,13 @@ def chosen(kind: str, names: Names, usual: Mapping[str, str]) -> dict[str, str]:
 
 
 def cited(name: str, row: QuotedRow) -> str:
-    """Add a quoted row's citation to its name, if it has one."""
+    """Adds a quoted row's citation to its name, if it has one."""
     key = row.details.get("cite")
     return extended(name, Styled(f" [{key}]", rf"~\cite{{{key}}}")) if key else name
 
 
 def is_one_row(first: Result, second: Result) -> bool:
-    """Return whether two results of one variant may share a row.
+    """Returns whether two results of one variant may share a row.
 
     An experiment's digest is comparable only within one training set.
     """
@@ -140,5 +140,5 @@ def is_one_row(first: Result, second: Result) -> bool:
 
 
 def _word(value: Any) -> str:
-    """Write True and False as a tick and a cross."""
+    """Writes True and False as a tick and a cross."""
     return _TICKS[value] if isinstance(value, bool) else shown(value)

@@ -41,7 +41,7 @@ _NO = ("false", "no", "0", "0.0", "×", "✗")
 
 
 def quoted_table(quoted: Quoted, found: Sequence[Result]) -> Printed:
-    """Return a paper's table, or read the user's rows. Rows that name no benchmark are on that of `found`."""
+    """Returns a paper's table, or reads the user's rows. Rows that name no benchmark are on that of `found`."""
     if isinstance(quoted, str) and not Path(quoted).suffix:
         return printed_table(quoted)
     if isinstance(quoted, pd.DataFrame):
@@ -77,12 +77,12 @@ def quoted_table(quoted: Quoted, found: Sequence[Result]) -> Printed:
 
 
 def _squeezed(text: str) -> str:
-    """Return text in lower case, without spaces or punctuation."""
+    """Returns text in lower case, without spaces or punctuation."""
     return re.sub(r"[\W_]", "", text.lower())
 
 
 def _column_name(heading: str) -> str:
-    """Return what a heading means: Rank-1 (%), R@1 and r1 are all R1. Any other is kept, and shown."""
+    """Returns what a heading means: Rank-1 (%), R@1 and r1 are all R1. Any other is kept, and shown."""
     for name, pattern in _HEADINGS.items():
         if re.fullmatch(pattern, _squeezed(heading)):
             return name
@@ -90,7 +90,7 @@ def _column_name(heading: str) -> str:
 
 
 def _read_line(names: Sequence[str], cells: Sequence[str]) -> dict[str, Any]:
-    """Check one line, and return its filled cells by column."""
+    """Checks one line, and returns its filled cells by column."""
     # The first column may lack a heading, since pandas writes its row numbers there.
     unnamed = [cell for name, cell in zip(names[1:], cells[1:], strict=False) if not name]
     if any(cells[len(names) :]) or any(unnamed):
@@ -118,7 +118,7 @@ def _read_line(names: Sequence[str], cells: Sequence[str]) -> dict[str, Any]:
 
 
 def _read_cell(name: str, text: str) -> str | bool:
-    """Check and tidy a cell of the column `name`."""
+    """Checks and tidy a cell of the column `name`."""
     if name in METRICS:
         text = text.removesuffix("%").strip().replace(",", ".")
         if not re.fullmatch(r"\d+(\.\d+)?", text) or float(text) > 100:
@@ -135,7 +135,7 @@ def _read_cell(name: str, text: str) -> str | bool:
 
 
 def _benchmark(dataset: str, protocol: str, measured: Sequence[Benchmark]) -> Benchmark:
-    """Return the one benchmark that fits these names, which may be empty. A measured one comes first."""
+    """Returns the one benchmark that fits these names, which may be empty. A measured one comes first."""
     known = [(name, way) for name in SETS for way in SETS[name].protocols]
     for among in (measured, known):
         fitting = [(name, way) for name, way in among if dataset in ("", name) and protocol in ("", way)]
@@ -151,7 +151,7 @@ def _benchmark(dataset: str, protocol: str, measured: Sequence[Benchmark]) -> Be
 
 
 def _add(printed: Printed, line: dict[str, Any], measured: Sequence[Benchmark]) -> None:
-    """Add one line's scores to its method's row."""
+    """Adds one line's scores to its method's row."""
     label = line.pop("method")
     benchmark = _benchmark(line.pop("dataset", ""), line.pop("protocol", ""), measured)
     trained_on = line.pop("trained_on", "")

@@ -33,13 +33,13 @@ _PROTOCOLS = {
 
 
 def grouped(items: Iterable[images.Item], *names: str) -> list[list[images.Item]]:
-    """Group the items whose attributes of these names agree, in order of appearance."""
+    """Groups the items whose attributes of these names agree, in order of appearance."""
     key = attrgetter(*names)
     return list(images.grouped(items, lambda item: repr(key(item))).values())  # repr, since a dict cannot be a key
 
 
 def counted(count: int, noun: str) -> str:
-    """Return "1 run" or "2 runs"."""
+    """Returns "1 run" or "2 runs"."""
     return f"{count} {noun}" if count == 1 else f"{count} {noun}s"
 
 
@@ -51,7 +51,7 @@ class Result(Measured):
     remarks: list[str] = field(default_factory=list)  # how it relates to the rows beside it
 
     def distinct(self, *names: str) -> list[Any]:
-        """Return the sorted values that its rows have for one field, or for a tuple of fields."""
+        """Returns the sorted values that its rows have for one field, or for a tuple of fields."""
         return sorted(set(map(attrgetter(*names), self.rows)))
 
     @cached_property
@@ -124,7 +124,7 @@ class Result(Measured):
         return [words for words in holds if holds[words]]
 
     def marks(self, ticked: Iterable[str] = ()) -> list[str]:
-        """Return its doubts, after the settings that neither its label nor the columns `ticked` state.
+        """Returns its doubts, after the settings that neither its label nor the columns `ticked` state.
 
         The name of a printed row states that row's settings, and a label such as "tau = 0.1" states one.
         """
@@ -160,11 +160,11 @@ class Result(Measured):
         return f"{runs} ({parts})" if parts else runs
 
     def by_seed(self, metric: str) -> pd.Series:
-        """Return each seed's mean over its splits."""
+        """Returns each seed's mean over its splits."""
         return pd.Series(map(fmean, self._grid(metric)), self.distinct("repeat"))
 
     def statistics(self, metric: str) -> dict[str, float]:
-        """Return the mean and three sample standard deviations, each NaN where there is only one value.
+        """Returns the mean and three sample standard deviations, each NaN where there is only one value.
 
         `seed_sd` is between the seeds' means. `split_sd` is taken within each seed and `gallery_sd`
         within each run, and their variances are then averaged.
@@ -205,7 +205,7 @@ class Result(Measured):
         return grouped(self.rows, "repeat")
 
     def _grid(self, metric: str) -> list[list[float]]:
-        """Return the scores as (seeds, pairs of training split and test split)."""
+        """Returns the scores as (seeds, pairs of training split and test split)."""
         check_known("metric", metric, among=METRICS)
         if all(isnan(getattr(row, metric)) for row in self.rows):
             raise ReidkitError(f"The {metric} of {self.label!r} is missing. Keep every column of rk.evaluate.")
@@ -213,22 +213,22 @@ class Result(Measured):
 
 
 def marked(label: str, marks: Iterable[str]) -> str:
-    """Put each mark once in square brackets after a label."""
+    """Puts each mark once in square brackets after a label."""
     return label + "".join(f" [{mark}]" for mark in dict.fromkeys(marks))
 
 
 def metric_name(metric: str) -> str:
-    """Return a metric's heading, such as "R-1" for "R1"."""
+    """Returns a metric's heading, such as "R-1" for "R1"."""
     return metric.replace("R", "R-")
 
 
 def signed(value: float) -> str:
-    """Write a difference with its sign and two decimals, or nothing for NaN."""
+    """Writes a difference with its sign and two decimals, or nothing for NaN."""
     return "" if isnan(value) else f"{value:+z.2f}".replace("-", "−")
 
 
 def benchmark_headings(benchmarks: Collection[Benchmark]) -> dict[Benchmark, tuple[str, ...]]:
-    """Return the set's title over the protocol's name, each only where it tells the columns apart."""
+    """Returns the set's title over the protocol's name, each only where it tells the columns apart."""
     if len(benchmarks) == 1:
         return dict.fromkeys(benchmarks, ())
     has_several_sets = len(dict(benchmarks)) > 1
@@ -241,7 +241,7 @@ def benchmark_headings(benchmarks: Collection[Benchmark]) -> dict[Benchmark, tup
 
 
 def precision_notes(found: Iterable[Result]) -> list[str]:
-    """Return a note that names the rows whose seeds ran in different precisions, if there are any."""
+    """Returns a note that names the rows whose seeds ran in different precisions, if there are any."""
     mixed = dict.fromkeys(
         f"{result.label} ({' and '.join(result.distinct('precision'))})"
         for result in found
@@ -251,7 +251,7 @@ def precision_notes(found: Iterable[Result]) -> list[str]:
 
 
 def subject(result: Result, with_splits: bool = True) -> str:
-    """Say what a result was measured on, as in "regdb at short scale, 2 of 10 splits"."""
+    """Says what a result was measured on, as in "regdb at short scale, 2 of 10 splits"."""
     words = f"{result.data} at {result.scale} scale" if result.scale else result.data
     if result.trained_on not in ("", result.data):
         words += f", trained on {result.trained_on}"
@@ -261,7 +261,7 @@ def subject(result: Result, with_splits: bool = True) -> str:
 
 
 def conditions_in_words(found: Sequence[Result]) -> str:
-    """Give the data, scale, protocols and gallery samples of results, in a sentence for each set."""
+    """Gives the data, scale, protocols and gallery samples of results, in a sentence for each set."""
     sentences = []
     for alike in grouped(found, "conditions"):
         first = alike[0]

@@ -26,7 +26,7 @@ _EXPECTED = "Expected the DataFrame that rk.evaluate returns, a dict of results 
 
 
 def _removed_first(changes: Record) -> Record:
-    """Put equal dicts in one order."""
+    """Puts equal dicts in one order."""
     return dict(sorted(changes.items(), key=lambda item: (item[1] is not None, item[0])))
 
 
@@ -80,7 +80,7 @@ class Score(Measured):
     cmc: list[float] | Json[list[float]] | None = None
 
     def __post_init__(self) -> None:
-        """Work out the components of scores that were saved without that column."""
+        """Works out the components of scores that were saved without that column."""
         if self.components is None:
             usual = preset(self.method, "paper").parts if self.method in presets.__all__ else {}
             named = [*usual, *(self.changes.keys() - self.settings.keys())]
@@ -94,7 +94,7 @@ class Score(Measured):
 
 
 def read_scores(scores: Scores) -> list[Score]:
-    """Check the user's scores, and return them row by row."""
+    """Checks the user's scores, and returns them row by row."""
     parts = scores if isinstance(scores, list | tuple) else [scores]
     rows = [row for part in parts for row in _rows(part)]
     if not rows:
@@ -111,7 +111,7 @@ def read_scores(scores: Scores) -> list[Score]:
 
 
 def _rows(part: object) -> list[Record]:
-    """Return the rows of one DataFrame or dict, all in the form that `rk.evaluate` gives."""
+    """Returns the rows of one DataFrame or dict, all in the form that `rk.evaluate` gives."""
     if isinstance(part, pd.DataFrame):
         return filled_rows(part)
     if not isinstance(part, Mapping) or not part:
@@ -121,7 +121,7 @@ def _rows(part: object) -> list[Record]:
 
 
 def _outside_row(label: object, result: Any, repeats: Counter[Any]) -> Record:
-    """Convert a result of `rk.score`. Results of one label and protocol are counted off as seeds."""
+    """Converts a result of `rk.score`. Results of one label and protocol are counted off as seeds."""
     if not isinstance(result, Mapping) or not result.keys() >= _OUTSIDE_KEYS:
         raise ReidkitError(f"{_EXPECTED}, but {label!r} names {result!r:.60}.")
     data = result["data"]
@@ -156,5 +156,5 @@ def _outside_row(label: object, result: Any, repeats: Counter[Any]) -> Record:
 
 
 def listed(given: Any) -> list[Any]:
-    """Return a list or tuple as a list, and anything else as a list of one."""
+    """Returns a list or tuple as a list, and anything else as a list of one."""
     return list(given) if isinstance(given, list | tuple) and given else [given]

@@ -16,7 +16,7 @@ _ROUNDING = 0.005  # by how much two copies of one score may differ
 
 
 def summarise(scores: Scores, metrics: Sequence[str] = ("R1", "mAP")) -> pd.DataFrame:
-    """Average scores over seeds, splits and gallery samples, keeping different experiments apart.
+    """Averages scores over seeds, splits and gallery samples, keeping different experiments apart.
 
     Args:
         scores: What `rk.evaluate` returns, a dict from labels to results of `rk.score`, or a list of both.
@@ -45,12 +45,12 @@ def summarise(scores: Scores, metrics: Sequence[str] = ("R1", "mAP")) -> pd.Data
 
 
 def results(scores: Scores) -> list[Result]:
-    """Sort the user's scores into results, in order of appearance."""
+    """Sorts the user's scores into results, in order of appearance."""
     return pooled(read_scores(scores))
 
 
 def pooled(scores: Iterable[Score]) -> list[Result]:
-    """Pool true repeats. A score counts once, however often it is listed."""
+    """Pools true repeats. A score counts once, however often it is listed."""
     found = []
     for listed_rows in grouped(scores, *MEASURED):
         facts = {name: getattr(listed_rows[0], name) for name in MEASURED}
@@ -69,7 +69,7 @@ def pooled(scores: Iterable[Score]) -> list[Result]:
 
 
 def _number_repeats(rows: list[Score]) -> None:
-    """Count runs of one seed as separate repeats if they were fine-tuned from different seeds."""
+    """Counts runs of one seed as separate repeats if they were fine-tuned from different seeds."""
     for alike in grouped(rows, "seed", "train_split"):
         parents = sorted({row.parent for row in alike})
         for row in alike:
@@ -77,7 +77,7 @@ def _number_repeats(rows: list[Score]) -> None:
 
 
 def _one_of(copies: list[Score]) -> Score:
-    """Return the first of several listings of one score, which must agree."""
+    """Returns the first of several listings of one score, which must agree."""
     first, *others = copies
     if any(abs(getattr(first, name) - getattr(other, name)) > _ROUNDING for other in others for name in METRICS):
         raise ReidkitError(
@@ -88,7 +88,7 @@ def _one_of(copies: list[Score]) -> Score:
 
 
 def _check_repeats(result: Result) -> None:
-    """Refuse rows that are not one model for each seed and split."""
+    """Refuses rows that are not one model for each seed and split."""
     for rows in grouped(result.rows, "repeat", "train_split"):
         keys = sorted({row.run for row in rows})
         if len(keys) > 1:
@@ -105,7 +105,7 @@ def _check_repeats(result: Result) -> None:
 
 
 def _tell_apart(found: Sequence[Result]) -> None:
-    """Add a remark to different experiments that would otherwise read alike."""
+    """Adds a remark to different experiments that would otherwise read alike."""
     for alike in grouped(found, "label", "trained_on", "scale", "changes", "imported", "other_code"):
         if len(grouped(alike, "method", "experiment")) > 1:
             for result in alike:
@@ -113,7 +113,7 @@ def _tell_apart(found: Sequence[Result]) -> None:
 
 
 def _note_shared_runs(found: Sequence[Result]) -> None:
-    """Add a remark to each result that repeats a measurement of an earlier one."""
+    """Adds a remark to each result that repeats a measurement of an earlier one."""
     first_shown: dict[object, Result] = {}
     for result in found:
         owners = [first_shown.setdefault(row.measurement, result) for row in result.rows]
@@ -124,6 +124,6 @@ def _note_shared_runs(found: Sequence[Result]) -> None:
 
 
 def splits_in_words(rows: Iterable[Score]) -> str:
-    """Return "[1, 2]", or "[1, 1→2]" if a model of training split 1 was also scored on test split 2."""
+    """Returns "[1, 2]", or "[1, 1→2]" if a model of training split 1 was also scored on test split 2."""
     pairs = sorted({(row.train_split, row.split) for row in rows})
     return f"[{', '.join(str(test) if train == test else f'{train}→{test}' for train, test in pairs)}]"

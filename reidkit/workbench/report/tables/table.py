@@ -53,7 +53,7 @@ class Table:
 
     @classmethod
     def from_frame(cls, frame: pd.DataFrame, title: str, notes: Sequence[str] = ()) -> Self:
-        """Make a table of any DataFrame.
+        """Makes a table of any DataFrame.
 
         Args:
             frame: The cells. The index becomes the first column, unless it merely numbers the rows.
@@ -71,14 +71,14 @@ class Table:
         return cls(title, flat, [Grid(columns, sides, [Block("", rows)])], notes, provenance_of(flat))
 
     def to_csv(self, note: str = "") -> str:
-        """Return `frame` as CSV, with the note in a column called made_with."""
+        """Returns `frame` as CSV, with the note in a column called made_with."""
         frame = self.frame.map(spreadsheet).rename(columns=spreadsheet)
         if note:
             frame.insert(len(frame.columns), "made_with", spreadsheet(note), allow_duplicates=True)
         return frame.to_csv(index=False, lineterminator="\n")
 
     def to_markdown(self, note: str = "") -> str:
-        """Return the table as Markdown."""
+        """Returns the table as Markdown."""
         parts = [f"### {markdown(self.title)}"]
         for grid in self.grids:
             parts += markdown_grid(grid)
@@ -86,7 +86,7 @@ class Table:
         return "\n\n".join(parts) + "\n"
 
     def to_latex(self, note: str = "") -> str:
-        """Return the table as a LaTeX float, which needs the packages booktabs and graphicx."""
+        """Returns the table as a LaTeX float, which needs the packages booktabs and graphicx."""
         lines = [r"\centering\small", rf"\caption{{{latex(self.title)}}}"]
         if self.label:
             lines.append(rf"\label{{{self.label}}}")
@@ -100,7 +100,7 @@ class Table:
         return "\n".join([_NEEDS, rf"\begin{{{name}}}[tbp]", *definitions, body, rf"\end{{{name}}}", ""])
 
     def to_html(self, note: str = "") -> str:
-        """Return the table as HTML."""
+        """Returns the table as HTML."""
         # Jupyter and Colab look for mathematics in HTML output, except under these classes.
         lines = [f'<div class="tex2jax_ignore mathjax_ignore"><p><strong>{html(self.title)}</strong></p>']
         lines += map(html_grid, self.grids)
@@ -109,7 +109,7 @@ class Table:
         return "\n".join([*lines, "</div>"])
 
     def save(self, stem: str | Path, note: str = "") -> list[Path]:
-        """Write the table as CSV, Markdown and LaTeX.
+        """Writes the table as CSV, Markdown and LaTeX.
 
         Args:
             stem: The path of the files, without an extension.
@@ -128,7 +128,7 @@ class Table:
         return list(files)
 
     def _all_notes(self, note: str) -> list[str]:
-        """Return the table's notes, the caveats that `note` does not repeat, and `note`."""
+        """Returns the table's notes, the caveats that `note` does not repeat, and `note`."""
         known = self.provenance or Provenance()
         caveats = [sentence for sentence in known.departures + known.doubts if sentence not in note]
         return [text for text in (*self.notes, " ".join(caveats), note) if text]
@@ -136,19 +136,19 @@ class Table:
     _repr_html_ = to_html
 
     def __repr__(self) -> str:
-        """Return Markdown that can be printed, even to a file in one of Windows' code pages."""
+        """Returns Markdown that can be printed, even to a file in one of Windows' code pages."""
         encoding = sys.stdout.encoding or "utf-8"
         return self.to_markdown().replace("−", "-").encode(encoding, "backslashreplace").decode(encoding)
 
 
 def _headings(column: object) -> tuple[str, ...]:
-    """Return the headings of a DataFrame's column, outermost first."""
+    """Returns the headings of a DataFrame's column, outermost first."""
     levels = column if isinstance(column, tuple) else [column]
     return tuple(str(level) for level in levels if level != "") or ("",)
 
 
 def _text(value: Any) -> str:
-    """Write a cell. A number has two decimals, or three significant figures if it is too small."""
+    """Writes a cell. A number has two decimals, or three significant figures if it is too small."""
     if is_scalar(value) and pd.isna(value):
         return ""
     if is_float(value):

@@ -40,7 +40,7 @@ _COUNTS = ("seeds", "seeds_needed", "comparisons", "splits_scored", "splits")
 
 
 def verdicts(scores: Scores, chosen: Sequence[Claim] | None = None, metric: str = "mAP") -> Table:
-    """Say of each claim in the two papers whether these scores support it.
+    """Says of each claim in the two papers whether these scores support it.
 
     A claim's two variants are found by their preset and changes, whatever they are labelled. The
     intervals are paired by seed and hold all at once (Bonferroni), so more claims make each one wider.
@@ -88,7 +88,7 @@ def verdicts(scores: Scores, chosen: Sequence[Claim] | None = None, metric: str 
 
 
 def seeds_needed(gain: float, deviation: float, risk: float) -> float:
-    """Return the fewest seeds whose paired interval lies above zero 4 times in 5.
+    """Returns the fewest seeds whose paired interval lies above zero 4 times in 5.
 
     The differences between paired runs are taken to be normal, with this mean and standard deviation.
     """
@@ -103,7 +103,7 @@ def seeds_needed(gain: float, deviation: float, risk: float) -> float:
 
 
 def _pairs(claim: Claim, found: Sequence[Result]) -> list[Pair]:
-    """Return a pair for each condition under which both of a claim's variants were scored.
+    """Returns a pair for each condition under which both of a claim's variants were scored.
 
     A set that neither paper used can substitute for the claim's own.
     """
@@ -126,7 +126,7 @@ def _pairs(claim: Claim, found: Sequence[Result]) -> list[Pair]:
 
 
 def _judged(claim: Claim, before: Result, after: Result, metric: str, comparisons: int) -> Gain:
-    """Return a measured gain, with its verdict and what that is a verdict on."""
+    """Returns a measured gain, with its verdict and what that is a verdict on."""
     risk = RISK / comparisons
     gain = gain_between(before, after, metric, risk)
     printed = claim.printed_gain(metric)
@@ -147,7 +147,7 @@ def _judged(claim: Claim, before: Result, after: Result, metric: str, comparison
 
 
 def _grid(records: list[Gain]) -> Grid:
-    """Make a block for each of the papers' tables, and then one for all that was not run."""
+    """Makes a block for each of the papers' tables, and then one for all that was not run."""
     lines = defaultdict(list)
     for record in sorted(records, key=lambda record: record["verdict"] == NOT_RUN):
         claimed = [record["from"], record["to"], signed(record["printed_gain"])]
@@ -163,7 +163,7 @@ def _grid(records: list[Gain]) -> Grid:
 
 
 def _notes(frame: pd.DataFrame, comparisons: int, subjects: Sequence[str]) -> list[str]:
-    """Count the verdicts, and explain the columns."""
+    """Counts the verdicts, and explains the columns."""
     tally = frame["verdict"].value_counts()
     counts = [f"{tally[verdict]} {verdict}" for verdict in (*_VERDICTS.values(), NOT_RUN) if verdict in tally]
     notes = [f"{counted(len(frame), 'claim')}: {', '.join(counts)}."]
