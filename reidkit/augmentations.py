@@ -40,8 +40,6 @@ def erase(
         area: The least and the greatest fraction of the image that is erased.
         fill: The values that are written into the normalised image.
         on: The modalities whose images may be changed.
-    Returns:
-        The changed images (N, 3, H, W).
     """
     ratios = uniform(images, 0.3, 1 / 0.3, 100)
     inside = rectangles(images, uniform(images, *area, 100), ratios)
@@ -55,8 +53,6 @@ def box(images: Tensor, labels: Tensor, modality: Tensor, chance: Share = 0.5, o
         images, labels, modality: The batch, as `with_augmentation` passes it.
         chance: The probability that an image is changed.
         on: The modalities whose images may be changed.
-    Returns:
-        The changed images (N, 3, H, W).
     """
     ratios = uniform(images, log(0.3), log(3.3), 10).exp()
     inside = rectangles(images, uniform(images, 0.02, 0.33, 10), ratios)
@@ -73,8 +69,6 @@ def copy_channel(
         chance: The probability that an image is changed.
         mix: The fraction of the changed images that get their luminance instead.
         on: The modalities whose images may be changed.
-    Returns:
-        The changed images (N, 3, H, W).
     """
     channel = torch.randint(3, (len(images), 1, 1, 1), device=images.device)
     copied = (torch.arange(3, device=images.device)[:, None, None] == channel).to(images.dtype)
@@ -87,8 +81,6 @@ def second_view(images: Tensor, labels: Tensor, modality: Tensor, view: Tensor) 
 
     Args:
         images, labels, modality, view: The batch, as `with_augmentation` passes it.
-    Returns:
-        The changed images (N, 3, H, W).
     """
     return torch.where(view[:, None, None, None] > 0, copy_channel(images, labels, modality, chance=1.0), images)
 
@@ -100,8 +92,6 @@ def grey(images: Tensor, labels: Tensor, modality: Tensor, chance: Share = 0.5, 
         images, labels, modality: The batch, as `with_augmentation` passes it.
         chance: The probability that an image is changed.
         on: The modalities whose images may be changed.
-    Returns:
-        The changed images (N, 3, H, W).
     """
     return torch.where(chosen(modality, on, chance), normalised(luminance(pixels(images))), images)
 
@@ -112,8 +102,6 @@ def early_grey(images: Tensor, labels: Tensor, modality: Tensor, progress: float
     Args:
         images, labels, modality, progress: The batch, as `with_augmentation` passes it.
         first_stage: The fraction of training that this stage takes.
-    Returns:
-        The changed images (N, 3, H, W).
     """
     return grey(images, labels, modality, 1.0, "visible") if progress < first_stage else images
 
@@ -124,8 +112,6 @@ def hue(images: Tensor, labels: Tensor, modality: Tensor, on: Modalities = "both
     Args:
         images, labels, modality: The batch, as `with_augmentation` passes it.
         on: The modalities whose images may be changed.
-    Returns:
-        The changed images (N, 3, H, W).
     """
     turned = turn_hue(pixels(images), uniform(images, -0.5, 0.5, 1, 1, 1))
     return torch.where(chosen(modality, on), normalised(turned), images)
@@ -137,8 +123,6 @@ def jitter_or_blur(images: Tensor, labels: Tensor, modality: Tensor, on: Modalit
     Args:
         images, labels, modality: The batch, as `with_augmentation` passes it.
         on: The modalities whose images may be changed.
-    Returns:
-        The changed images (N, 3, H, W).
     """
     values = pixels(images)
     contrast_first = chosen(modality, "both", 0.5)

@@ -12,14 +12,6 @@ class ReidkitError(ValueError):
         return [f"ReidkitError: {self}"]
 
 
-class Stopped(KeyboardInterrupt):
-    """An interruption that says how to go on."""
-
-    def _render_traceback_(self) -> list[str]:
-        """Returns what Jupyter shows in place of a traceback."""
-        return [str(self)]
-
-
 def reason(error: BaseException) -> str:
     """Says in one line why something failed."""
     return str(error) if isinstance(error, ReidkitError) else f"{type(error).__name__}: {error}"

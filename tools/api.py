@@ -22,7 +22,7 @@ from reidkit.workbench.runs import Run
 PAGE = Path(__file__).parents[1] / "docs/api.md"
 BLOCK = re.compile(r"<!-- (full|brief): ([\w.\s]+) -->\n.*?<!-- end -->", re.DOTALL)
 # Results that the text at the top of a section describes.
-SAID_ONCE = ("The figure.", "A new experiment.", "The changed images (N, 3, H, W).")
+SAID_ONCE = ("The figure.",)
 OWNERS = {
     "rk": rk,
     "data": Dataset,

@@ -3,4 +3,4 @@
 from reidkit.experiment.experiment import Experiment, Search
 from reidkit.experiment.part import NETWORK, Insertion, Part, Term
 from reidkit.experiment.recipe import Recipe, Testing
-from reidkit.experiment.rows import Rows, expand, repeat
+from reidkit.experiment.rows import Rows, repeat

@@ -10,20 +10,16 @@ class Data(Protocol):
     """A data set. Its `train` images have the columns `person`, `camera` and `infrared`, each of shape (N,)."""
 
     @property
-    def name(self) -> str:
-        """The set that this is, or that its generated images substitute for, such as "sysu"."""
+    def name(self) -> str: ...  # the set that this is, or that its generated images substitute for
 
     @property
-    def label(self) -> str:
-        """What tables call it."""
+    def label(self) -> str: ...  # what tables call it
 
     @property
-    def generated(self) -> bool:
-        """True if a program drew its images."""
+    def generated(self) -> bool: ...
 
     @property
-    def split(self) -> int:
-        """Which of its `splits` divides it into training and test images."""
+    def split(self) -> int: ...
 
     @property
     def splits(self) -> tuple[int, ...]: ...
@@ -33,8 +29,7 @@ class Data(Protocol):
 
     def with_split(self, split: int) -> Self: ...
 
-    def how_to_obtain(self) -> str:
-        """Where the real set comes from, in words."""
+    def how_to_obtain(self) -> str: ...
 
 
 def checked_data(data: Data) -> Data:

@@ -133,8 +133,6 @@ class Experiment:
 
         Args:
             **changes: The new values. `experiment.settings` lists the names.
-        Returns:
-            A new experiment.
 
         Example:
             lpgat = rk.presets.lpgat(rk.load_data("sysu", scale="smoke"), "smoke")
@@ -197,8 +195,6 @@ class Experiment:
         Args:
             *names: Losses, modules and augmentations to remove, or switches of the network to turn off, such as
                 "consensus". "optimiser" and "schedule" go back to the recipe's SGD and its schedule.
-        Returns:
-            A new experiment.
         """
         known = [*self.parts.keys() - {"network"}, *self._network_switches()]
         for name in names:
@@ -240,8 +236,6 @@ class Experiment:
                 run's seed. A module starts from the weights that it has now.
             weight: A number, or a function of the training progress, which runs from 0 to 1.
             **options: The loss's other arguments. Each becomes a setting for `vary`.
-        Returns:
-            A new experiment.
 
         Example:
             agw = rk.presets.agw(rk.load_data("sysu", scale="smoke"), "smoke")
@@ -257,8 +251,6 @@ class Experiment:
             module: A module that keeps its input's shape, or its class, which may take `channels` and `people`.
             after: The layer whose output it changes: "stem", "stage1" to "stage4", or any layer's dotted name.
             **options: The class's other arguments.
-        Returns:
-            A new experiment.
         """
         insertion = Insertion(Part.of(checked_module(module), part.MODULE, options), str(after))
         return replace(self, modules=self._added(self.modules, name, insertion))
@@ -270,8 +262,6 @@ class Experiment:
             name: Its name in tables and settings.
             augmentation: A function or module that maps `(images, labels, modality)` to images (N, 3, H, W).
             **options: Its other arguments.
-        Returns:
-            A new experiment.
         """
         added = Part.of(augmentation, part.AUGMENTATION, options)
         return replace(self, augmentations=self._added(self.augmentations, name, added))
@@ -282,8 +272,6 @@ class Experiment:
         Args:
             optimiser: An optimiser's class, such as `torch.optim.AdamW`.
             **options: Its other arguments, such as `weight_decay`.
-        Returns:
-            A new experiment.
         """
         if not (inspect.isclass(optimiser) and hasattr(optimiser, "step")):
             raise ReidkitError(f"Expected an optimiser's class, such as torch.optim.AdamW. Found {optimiser!r:.80}.")
@@ -297,8 +285,6 @@ class Experiment:
         Args:
             schedule: A function of the training progress, from 0 to 1. At every step its result multiplies `rate`.
             **options: Its other arguments.
-        Returns:
-            A new experiment.
         """
         if inspect.isclass(schedule):
             raise ReidkitError("A schedule is a function of progress, such as `lambda progress: 1 - progress`.")
@@ -312,8 +298,6 @@ class Experiment:
                 present network keeps its options, except where it gives them defaults of its own. Any other class
                 takes only those that it names without a default.
             **options: The class's other arguments.
-        Returns:
-            A new experiment.
         """
         old = self.network
         new = Part(checked_module(network), part.NETWORK)

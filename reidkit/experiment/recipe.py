@@ -1,6 +1,6 @@
 """The settings that belong to no particular network or loss."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -59,11 +59,6 @@ class Parent:
 
     def __repr__(self) -> str:
         return self.words
-
-
-def is_under(weight: str, layers: Iterable[str]) -> bool:
-    """Says whether a weight's name passes through any of these layers or inserted modules, or is one of them."""
-    return any(f".{prefix}{layer}." in f".{weight}." for layer in layers for prefix in ("", "then_"))
 
 
 def as_weights(value: Any) -> Any:

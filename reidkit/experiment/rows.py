@@ -1,7 +1,6 @@
 """The rows of a table: labels, and the experiments behind each."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
 from typing import Annotated
 
 from pydantic import Field, NonNegativeInt
@@ -40,13 +39,5 @@ def repeat(rows: Rows, seeds: Iterable[int]) -> dict[str, list[Experiment]]:
     seeds = converted("seeds, a list such as [0, 1, 2],", seeds, Annotated[list[NonNegativeInt], Field(min_length=1)])
     return {
         label: [each._with_recipe({"seed": seed}) for seed in dict.fromkeys(seeds) for each in row]
-        for label, row in labelled(rows).items()
-    }
-
-
-def expand(rows: Rows) -> dict[str, list[Experiment]]:
-    """Returns one experiment for each model to train. RegDB needs one for every split."""
-    return {
-        label: [replace(e, data=e.data.with_split(split), splits=(split,)) for e in row for split in e.splits]
         for label, row in labelled(rows).items()
     }

@@ -76,13 +76,6 @@ def unknown_setting(name: str, targets: Targets) -> ReidkitError:
     return unknown("setting", name, targets)
 
 
-def values_of(description: Description) -> dict[str, Any]:
-    """Returns each setting's value by the name that `vary` takes. The recipe's are always under their own names too."""
-    options = {owner: owned["options"] for owner, owned in description.items()}
-    named = {name: options[owner][option] for name, (owner, option) in setting_names(options).items()}
-    return options[GENERAL] | named
-
-
 def changes_from(preset: Description, now: Description) -> dict[str, Any]:
     """Lists each component that was added or replaced (by its maker) or removed (None), and each changed setting."""
     general = now[GENERAL]["options"]

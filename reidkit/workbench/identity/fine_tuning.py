@@ -8,8 +8,13 @@ from torch import Tensor, nn
 
 from reidkit.errors import ReidkitError, unknown
 from reidkit.experiment import Experiment
-from reidkit.experiment.recipe import Parent, is_under
+from reidkit.experiment.recipe import Parent
 from reidkit.training.network import build_network
+
+
+def is_under(weight: str, layers: Iterable[str]) -> bool:
+    """Says whether a weight's name passes through any of these layers or inserted modules, or is one of them."""
+    return any(f".{prefix}{layer}." in f".{weight}." for layer in layers for prefix in ("", "then_"))
 
 
 def classifier_weights(network: nn.Module, for_more_people: nn.Module, size: tuple[int, int]) -> set[str]:

@@ -15,7 +15,7 @@ import torch
 from filelock import Timeout
 from pydantic import PositiveInt
 
-from reidkit.errors import ReidkitError, Stopped, reason
+from reidkit.errors import ReidkitError, reason
 from reidkit.experiment import Rows
 from reidkit.experiment.recipe import converted
 from reidkit.workbench.files import ignore_in_git
@@ -35,6 +35,14 @@ from reidkit.workbench.speed.acceleration import chosen_mode
 
 STORED_ONLY_VARIABLE = "REIDKIT_STORED_RUNS_ONLY"  # set for kernels on a login node
 Gpus = str | int | Sequence[int]
+
+
+class Stopped(KeyboardInterrupt):
+    """An interruption that says how to go on."""
+
+    def _render_traceback_(self) -> list[str]:
+        """Returns what Jupyter shows in place of a traceback."""
+        return [str(self)]
 
 
 class Placement:

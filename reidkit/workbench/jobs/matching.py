@@ -9,7 +9,7 @@ from functools import cache
 from typing import Any
 
 from reidkit.errors import ReidkitError
-from reidkit.experiment import Rows, expand
+from reidkit.experiment.rows import Rows, labelled
 from reidkit.workbench import data
 from reidkit.workbench.fingerprint.revisions import PYTHONS, counts_as
 from reidkit.workbench.identity.behaviour import Behaviour, Witness, differences
@@ -82,12 +82,13 @@ class Keys:
 
 
 def jobs_of(rows: Rows) -> dict[str, list[Job]]:
-    """Makes a job for each model that each row needs."""
+    """Makes a job for each model that each row needs. RegDB needs one for every split."""
     keys = Keys()
     folder = runs_folder()
     digest = cache(data.digest)
     jobs = {}
-    for label, row in expand(rows).items():
+    for label, given in labelled(rows).items():
+        row = [replace(e, data=e.data.with_split(split), splits=(split,)) for e in given for split in e.splits]
         asked = {"call": time.time_ns(), "runs": len(row)}
         made = (Job.of(experiment, folder, digest(experiment.data.train)) for experiment in row)
         jobs[label] = [replace(keys.keyed(job), label=label, asked=asked) for job in made]

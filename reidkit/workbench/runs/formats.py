@@ -7,13 +7,20 @@ from typing import Any
 from reidkit import losses, models, presets
 from reidkit.experiment import Experiment
 from reidkit.experiment.part import Part, Role
-from reidkit.experiment.variant import GENERAL, Owner, changes_from, values_of
+from reidkit.experiment.variant import GENERAL, Description, Owner, changes_from, setting_names
 from reidkit.workbench.data import outline
 from reidkit.workbench.files import digest_of
 
 FORMAT = 2
 KEY_LENGTH = 16
 Record = dict[str, Any]  # the contents of a JSON file
+
+
+def values_of(description: Description) -> dict[str, Any]:
+    """Returns each setting's value by the name that `vary` takes. The recipe's are always under their own names too."""
+    options = {owner: owned["options"] for owner, owned in description.items()}
+    named = {name: options[owner][option] for name, (owner, option) in setting_names(options).items()}
+    return options[GENERAL] | named
 
 
 def family_of(settings: Record, code: Mapping[str, str]) -> str:

@@ -7,10 +7,10 @@ from pathlib import Path
 
 from reidkit.errors import ReidkitError
 from reidkit.experiment import Experiment
-from reidkit.experiment.variant import plain, values_of
+from reidkit.experiment.variant import plain
 from reidkit.workbench.files import digest_of
 from reidkit.workbench.runs.folder import RunFolder
-from reidkit.workbench.runs.formats import Record
+from reidkit.workbench.runs.formats import Record, values_of
 
 
 @dataclass(frozen=True)

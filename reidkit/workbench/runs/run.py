@@ -13,10 +13,11 @@ from torch import Tensor
 
 from reidkit.errors import ReidkitError
 from reidkit.experiment import Experiment, Testing
-from reidkit.experiment.recipe import Parent, is_under
+from reidkit.experiment.recipe import Parent
 from reidkit.experiment.variant import in_words
 from reidkit.workbench import data
 from reidkit.workbench.files import digest_of, file_digest
+from reidkit.workbench.identity.fine_tuning import is_under
 from reidkit.workbench.pretrained import read_safetensors
 from reidkit.workbench.runs.folder import RunFolder, whole_lines
 from reidkit.workbench.runs.formats import Record

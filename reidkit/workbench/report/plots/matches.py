@@ -19,8 +19,7 @@ from reidkit.workbench.report.plots.grad_cam import grad_cam as grad_cam_maps
 from reidkit.workbench.report.plots.runs import by_name, embedded_test_set
 from reidkit.workbench.report.provenance import attach
 from reidkit.workbench.report.style import HEAT, INK, MUTED, RIGHT, WRONG, Panels, panels, plain, shortened
-from reidkit.workbench.runs import Run
-from reidkit.workbench.runs.rebuilding import load_network
+from reidkit.workbench.runs import Run, load_network
 from reidkit.workbench.runs.store import Runs
 from reidkit.workbench.scoring import Protocol, trials_of
 from reidkit.workbench.scoring import scores as scoring

@@ -9,14 +9,14 @@ import pandas as pd
 
 from reidkit.errors import ReidkitError
 from reidkit.experiment import Experiment, Testing, repeat
-from reidkit.experiment.variant import REPEATS, values_of
+from reidkit.experiment.variant import REPEATS
 from reidkit.workbench.jobs.estimates import needs
 from reidkit.workbench.jobs.job import Job
 from reidkit.workbench.jobs.matching import FinishedRuns, jobs_of
 from reidkit.workbench.report.plots.curves import history_of
 from reidkit.workbench.report.sweeps import Grid, Point, in_order, label_of, points_of
-from reidkit.workbench.runs import Run
-from reidkit.workbench.runs.store import stored_runs
+from reidkit.workbench.runs import Run, stored_runs
+from reidkit.workbench.runs.formats import values_of
 
 DONE = "finished"
 TRAINING = "training elsewhere"
