@@ -29,6 +29,12 @@ def test_costs_match_a_count_by_hand(agw):
     assert table["GFLOPs"].tolist() == pytest.approx((2 * table["GMACs"]).tolist())
 
 
+def test_one_label_has_a_row_for_each_set_since_deen_has_a_stage_fewer_on_regdb():
+    row = [rk.presets.deen(rk.load_data(name, scale="smoke"), "smoke") for name in ("sysu", "regdb")]
+    on_sysu, on_regdb = rk.report.costs({"DEEN": row})["test parameters (M)"]
+    assert on_sysu > on_regdb
+
+
 def test_a_run_costs_what_its_experiment_does(lpgat, train_one):
     run = rk.open_run(train_one(lpgat.vary(epochs=0)).key)
     planned, trained = (rk.report.costs(one).drop(columns=["latency (ms)", "changes"]) for one in (lpgat, run))

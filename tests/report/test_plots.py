@@ -152,6 +152,12 @@ def test_cmc_is_redrawn_from_a_csv_file_with_its_band(scored):
     assert ax.collections[0].get_paths()[0].vertices[:, 1].max() == pytest.approx(20 + statistics.stdev([10, 30]))
 
 
+def test_cmc_has_a_band_between_runs_of_one_seed_that_were_fine_tuned_from_different_seeds(scored):
+    scores = pd.concat([scored("B", [10], parent="p", run="Bp"), scored("B", [30], parent="q", run="Bq")])
+    (ax,) = plots.cmc(scores).axes
+    assert ax.collections[0].get_paths()[0].vertices[:, 1].max() == pytest.approx(20 + statistics.stdev([10, 30]))
+
+
 def test_a_match_sheet_marks_by_sign_and_line_as_well_as_colour():
     pictures, heat = np.zeros((1, 3, 8, 4, 3), np.uint8), np.ones((1, 3, 2, 1))
     figure = plots.match_sheet(pictures, [["q", BAD_MATHEMATICS, "b"]], [[None, True, False]], heat)
