@@ -212,4 +212,4 @@ def restore(trainer: Trainer, state: State, steps_done: int) -> None:
             live.clear()
             live.update(value)
         else:
-            vars(found[path])[name] = value
+            found[path].__dict__[name] = value
