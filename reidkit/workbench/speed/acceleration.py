@@ -125,6 +125,7 @@ def first_step(trainer: Trainer, speed_ups: Sequence[str], loss_scale: float) ->
 
 
 def set_loss_scale(trainer: Trainer, scale: float) -> None:
+    """Sets the factor by which a float16 step multiplies its loss. In other precisions it does nothing."""
     trainer.scaler.load_state_dict(trainer.scaler.state_dict() | {"scale": float(scale)})
 
 

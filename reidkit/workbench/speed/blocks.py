@@ -31,7 +31,8 @@ def blocks_of(network: nn.Module) -> list[nn.Module]:
         in_library = type(layer).__module__.startswith(LIBRARY_LAYERS)
         return in_library and forward.__module__.startswith((*LIBRARY_LAYERS, "reidkit.training."))
 
-    stems = getattr(network, "places", dict)().get("stem", [])
+    places: dict[str, list[nn.Module]] = getattr(network, "places", dict)()
+    stems = places.get("stem", [])
     candidates = [layer for layer in network.modules() if type(layer) in BLOCKS or layer in stems]
     return [block for block in candidates if all(map(is_library_layer, block.modules()))]
 
@@ -50,6 +51,7 @@ def compiled(function: Forward) -> Forward:
 
 
 def class_forward(block: nn.Module, *inputs: Tensor) -> Tensor:
+    """Calls a block's own `forward`, whatever has replaced it."""
     return type(block).forward(block, *inputs)
 
 
@@ -113,11 +115,14 @@ class FastBlock:
 
 
 def has_hooks(layer: nn.Module) -> bool:
+    """Returns true if a hook is on the layer, which a replay would not call."""
     return bool(layer._forward_pre_hooks or layer._forward_hooks or layer._backward_pre_hooks or layer._backward_hooks)
 
 
 class BlockGraphs:
     """A block's forward and backward passes as two graphs. The caller gets copies, which it may keep or change."""
+
+    output: Tensor
 
     def __init__(self, block: nn.Module, forward: Forward, examples: tuple[Tensor, ...], pool: Any) -> None:
         self.forward = forward
@@ -138,9 +143,11 @@ class BlockGraphs:
 
     @torch.enable_grad()
     def run_forward(self) -> None:
+        """Runs the block on the graph's own inputs."""
         self.output = self.forward(*self.inputs)
 
     def run_backward(self) -> None:
+        """Computes the gradient of each input and weight, or None where none is wanted."""
         tensors = [*self.inputs, *self.weights]
         wanted = [tensor for tensor in tensors if tensor.requires_grad]
         found = iter(torch.autograd.grad(self.output, wanted, self.output_gradient, True, allow_unused=True))

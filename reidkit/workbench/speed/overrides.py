@@ -10,13 +10,13 @@ Overrides = Mapping[tuple[Any, str], Callable[..., Any]]  # from an object and a
 @contextmanager
 def overriding(overrides: Overrides) -> Iterator[None]:
     """Replaces the methods inside the block, and leaves the objects as they were afterwards."""
-    earlier = {(owner, name): vars(owner)[name] for owner, name in overrides if name in vars(owner)}
+    earlier = {(owner, name): owner.__dict__[name] for owner, name in overrides if name in owner.__dict__}
     try:
         for (owner, name), method in overrides.items():
-            vars(owner)[name] = method
+            owner.__dict__[name] = method
         yield
     finally:
         for owner, name in overrides:
-            vars(owner).pop(name, None)
+            owner.__dict__.pop(name, None)
         for (owner, name), method in earlier.items():
-            vars(owner)[name] = method
+            owner.__dict__[name] = method
