@@ -13,8 +13,9 @@ from torch.optim import Optimizer
 from reidkit.errors import ReidkitError
 from reidkit.training.loop import Trainer
 from reidkit.training.optimiser import parameters_of
-from reidkit.workbench.fingerprint.libraries import library
-from reidkit.workbench.fingerprint.values import MODULE_INTERNALS, HeldValues
+
+from .fingerprint.libraries import library
+from .fingerprint.values import MODULE_INTERNALS, HeldValues
 
 State = dict[str, Any]
 Change = Callable[[Tensor], Any]

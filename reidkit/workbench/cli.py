@@ -16,7 +16,7 @@ from reidkit.errors import ReidkitError, check_known
 
 def reproduce(scale: str | None, data: list[str] | None, given: list[Any], **options: Any) -> None:
     """Run notebooks through papermill, and write their tables and figures."""
-    from reidkit.workbench.notebook import reproduce as batch
+    from .notebook import reproduce as batch
 
     pairs = [pair for pair in [("scale", scale), ("data", data)] if pair[1]] + given
     if len(dict(pairs)) < len(pairs):
@@ -36,7 +36,7 @@ def check(name: str, path: str | None) -> None:
 
 def doctor(as_json: bool) -> None:
     """Say whether this machine can do the work, and how fast. It needs no data set."""
-    from reidkit.workbench.doctor import examine, in_words
+    from .doctor import examine, in_words
 
     report = examine()
     print(json.dumps(report, indent=1) if as_json else in_words(report))
@@ -46,7 +46,7 @@ def doctor(as_json: bool) -> None:
 
 def score(file: Path, as_json: bool, **rules: Any) -> None:
     """Score the `features` and `paths` in an .npz file."""
-    from reidkit.workbench.scoring.scores import read_features
+    from .scoring.scores import read_features
 
     scores = rk.score(*read_features(file), **rules)
     if as_json:
@@ -89,7 +89,7 @@ def export(key: str, file: Path, label: str | None) -> None:
 
 def init(**options: Any) -> None:
     """Copy the notebooks out of the installed package. Existing files are kept."""
-    from reidkit.workbench.notebook import library
+    from .notebook import library
 
     library.init(**options)
 

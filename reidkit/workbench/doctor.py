@@ -20,10 +20,11 @@ from reidkit import __version__, presets
 from reidkit.errors import ReidkitError, reason
 from reidkit.training.loop import Trainer
 from reidkit.training.sampling import epoch_length
-from reidkit.workbench.config import cache_folder, outputs_folder
-from reidkit.workbench.files import lock, writing
-from reidkit.workbench.hardware.cards import gpu_fault, listed_cards
-from reidkit.workbench.hardware.device import (
+
+from .config import cache_folder, outputs_folder
+from .files import lock, writing
+from .hardware.cards import gpu_fault, listed_cards
+from .hardware.device import (
     PixelSource,
     choose_precision,
     default_device,
@@ -31,11 +32,11 @@ from reidkit.workbench.hardware.device import (
     release_gpu,
     training_on,
 )
-from reidkit.workbench.hardware.meter import seconds_each
-from reidkit.workbench.jobs.estimates import batch_size, estimate
-from reidkit.workbench.jobs.workers import gpu_environments, start_worker
-from reidkit.workbench.runs.formats import preset
-from reidkit.workbench.speed.acceleration import accelerated
+from .hardware.meter import seconds_each
+from .jobs.estimates import batch_size, estimate
+from .jobs.workers import gpu_environments, start_worker
+from .runs.formats import preset
+from .speed.acceleration import accelerated
 
 Report = dict[str, Any]
 MOST_SECONDS = 240  # a mode that is still starting by then is given up

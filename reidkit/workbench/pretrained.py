@@ -11,7 +11,8 @@ from safetensors.torch import load
 from torch import Tensor
 
 from reidkit.errors import ReidkitError, reason
-from reidkit.workbench.files import file_digest
+
+from .files import file_digest
 
 FILE = "model.safetensors"
 IMAGENET = {  # the Hugging Face repository, and the SHA-256 of its FILE

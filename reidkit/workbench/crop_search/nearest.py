@@ -10,9 +10,10 @@ from tqdm import tqdm
 
 from reidkit.errors import ReidkitError
 from reidkit.metrics import unit_rows
-from reidkit.workbench.crop_search.pairs import Pairs
 from reidkit.workbench.runs import Run
 from reidkit.workbench.runs.embedding import embed_in_chunks
+
+from .pairs import Pairs
 
 
 class Nearest(NamedTuple):

@@ -12,17 +12,18 @@ from pydantic import Field, PositiveInt
 
 from reidkit.errors import ReidkitError
 from reidkit.experiment.recipe import converted
-from reidkit.workbench.crop_search import out_folder
-from reidkit.workbench.crop_search.nearest import rank, unit_features
-from reidkit.workbench.crop_search.pairs import NO_PAIRS, read_pairs
-from reidkit.workbench.crop_search.result import SearchResult, as_csv, match_table, provenance, sheet_pages
-from reidkit.workbench.crop_search.threshold import Threshold, place
 from reidkit.workbench.data.copies import find_copies
 from reidkit.workbench.data.crops import check_readable, list_crops
 from reidkit.workbench.data.folders import printable
 from reidkit.workbench.runs import Run, load_network
 from reidkit.workbench.runs.embedding import is_infrared
 from reidkit.workbench.runs.store import finished_run
+
+from . import out_folder
+from .nearest import rank, unit_features
+from .pairs import NO_PAIRS, read_pairs
+from .result import SearchResult, as_csv, match_table, provenance, sheet_pages
+from .threshold import Threshold, place
 
 MAX_QUERIES = 20_000  # their features stay in memory
 MAX_ROWS = 1_000_000  # about what a spreadsheet holds

@@ -9,9 +9,6 @@ import numpy as np
 import pandas as pd
 from matplotlib import font_manager
 
-from reidkit.workbench.crop_search.nearest import Nearest
-from reidkit.workbench.crop_search.out_folder import PAGES, RECORD, SHEETS
-from reidkit.workbench.crop_search.threshold import Threshold
 from reidkit.workbench.data import prepare
 from reidkit.workbench.data.crops import Crops
 from reidkit.workbench.data.facts import set_facts
@@ -21,6 +18,10 @@ from reidkit.workbench.report.plots import match_sheet
 from reidkit.workbench.report.style import MUTED, plain
 from reidkit.workbench.report.tables.escaping import spreadsheet
 from reidkit.workbench.runs import Run
+
+from .nearest import Nearest
+from .out_folder import PAGES, RECORD, SHEETS
+from .threshold import Threshold
 
 ROWS = 8  # on one page
 RANKS = 10

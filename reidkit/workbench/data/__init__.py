@@ -1,14 +1,14 @@
 """Data sets: finding, checking and decoding them. Nothing here needs torch."""
 
-from reidkit.workbench.data.contents import digest, picture_digests
-from reidkit.workbench.data.crops import as_pixels
-from reidkit.workbench.data.dataset import Dataset
-from reidkit.workbench.data.decoding import prepare, read_image
-from reidkit.workbench.data.facts import GENERATED, NAMES, PROTOCOLS, SETS, how_to_obtain
-from reidkit.workbench.data.images import Images
-from reidkit.workbench.data.loading import check, is_own_set, load_data, location, outline
-from reidkit.workbench.data.pixel_cache import pixels
-from reidkit.workbench.data.readers import parse_paths
+from .contents import digest, picture_digests
+from .crops import as_pixels
+from .dataset import Dataset
+from .decoding import prepare, read_image
+from .facts import GENERATED, NAMES, PROTOCOLS, SETS, how_to_obtain
+from .images import Images
+from .loading import check, is_own_set, load_data, location, outline
+from .pixel_cache import pixels
+from .readers import parse_paths
 
 __all__ = [
     "GENERATED",

@@ -9,14 +9,15 @@ from pathlib import Path
 import numpy as np
 
 from reidkit.errors import ReidkitError
-from reidkit.workbench.data.contents import examine_files
-from reidkit.workbench.data.dataset import Dataset
-from reidkit.workbench.data.facts import GENERATED, SETS, WARD_SETS
-from reidkit.workbench.data.findings import Findings, count, some
-from reidkit.workbench.data.folders import find_roots, read_text
-from reidkit.workbench.data.images import Splits, all_paths
-from reidkit.workbench.data.leaks import review_leaks
-from reidkit.workbench.data.readers import READERS
+
+from .contents import examine_files
+from .dataset import Dataset
+from .facts import GENERATED, SETS, WARD_SETS
+from .findings import Findings, count, some
+from .folders import find_roots, read_text
+from .images import Splits, all_paths
+from .leaks import review_leaks
+from .readers import READERS
 
 MANIFEST = "generated.json"
 MANIFEST_COUNTS = {

@@ -19,9 +19,10 @@ from tqdm.contrib.concurrent import thread_map
 
 from reidkit.errors import ReidkitError
 from reidkit.workbench.config import cache_folder
-from reidkit.workbench.data import copies, decoding, thermal
-from reidkit.workbench.data.images import Images
 from reidkit.workbench.files import atomic, digest_of, file_digest
+
+from . import copies, decoding, thermal
+from .images import Images
 
 # The coarsest file times in use; a file this fresh could change again and keep its stamp.
 CLOCK_TICK_NS = 2 * 10**9

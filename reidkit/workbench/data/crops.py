@@ -11,10 +11,11 @@ from PIL.PngImagePlugin import PngImageFile
 from PIL.TiffImagePlugin import TiffImageFile
 
 from reidkit.errors import ReidkitError
-from reidkit.workbench.data.contents import in_threads
-from reidkit.workbench.data.decoding import FORMATS, MAX_PIXELS, as_rgb, read_image, resized, strictly
-from reidkit.workbench.data.findings import some
-from reidkit.workbench.data.folders import printable, walk
+
+from .contents import in_threads
+from .decoding import FORMATS, MAX_PIXELS, as_rgb, read_image, resized, strictly
+from .findings import some
+from .folders import printable, walk
 
 # A file with one of these endings is meant as an image, so failing to read it is an error.
 IMAGE_ENDINGS = (

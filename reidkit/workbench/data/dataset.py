@@ -6,11 +6,12 @@ from typing import Self
 import numpy as np
 
 from reidkit.errors import ReidkitError
-from reidkit.workbench.data.contents import examine_files
-from reidkit.workbench.data.facts import CUSTOM, PROTOCOLS, STANDARD, how_to_obtain
-from reidkit.workbench.data.findings import Findings
-from reidkit.workbench.data.images import Images, Splits, all_paths
-from reidkit.workbench.data.leaks import review_leaks
+
+from .contents import examine_files
+from .facts import CUSTOM, PROTOCOLS, STANDARD, how_to_obtain
+from .findings import Findings
+from .images import Images, Splits, all_paths
+from .leaks import review_leaks
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,7 +12,8 @@ import numpy as np
 from PIL import Image, ImageFile, ImageOps, TiffImagePlugin
 
 from reidkit.errors import ReidkitError
-from reidkit.workbench.data.thermal import stretched
+
+from .thermal import stretched
 
 MAX_PIXELS = 25_000_000
 FORMATS = ("JPEG", "PNG", "BMP", "TIFF", "WEBP", "GIF", "PPM")

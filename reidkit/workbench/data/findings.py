@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from reidkit.errors import ReidkitError
-from reidkit.workbench.data.images import Images
+
+from .images import Images
 
 
 @dataclass

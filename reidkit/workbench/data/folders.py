@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from reidkit.errors import ReidkitError
-from reidkit.workbench.data.paths import CLUTTER, is_image, plain_path
+
+from .paths import CLUTTER, is_image, plain_path
 
 MAX_DEPTH = 6
 MAX_FOLDERS = 20_000

@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from reidkit.workbench.data.contents import FileFacts
-from reidkit.workbench.data.copies import find_copies
-from reidkit.workbench.data.facts import SETS
-from reidkit.workbench.data.findings import Findings, some
-from reidkit.workbench.data.images import Images, grouped
+from .contents import FileFacts
+from .copies import find_copies
+from .facts import SETS
+from .findings import Findings, some
+from .images import Images, grouped
 
 # Of a benchmark's queries or test images: so few copies may have been published with it.
 PUBLISHED_SHARE = 0.01

@@ -11,16 +11,17 @@ from reidkit.errors import ReidkitError, check_known, unknown
 from reidkit.scale import checked_scale
 from reidkit.workbench import synthetic
 from reidkit.workbench.config import config_file, configured_path, read_config
-from reidkit.workbench.data import ward
-from reidkit.workbench.data.checking import examine_folder, population
-from reidkit.workbench.data.dataset import Dataset
-from reidkit.workbench.data.facts import GENERATED, NAMES, SETS, WARD_SETS, how_to_obtain
-from reidkit.workbench.data.findings import Findings
-from reidkit.workbench.data.images import Images
-from reidkit.workbench.data.own_rows import Names
-from reidkit.workbench.data.own_sets import examine_own_set
-from reidkit.workbench.data.readers import REGDB_SPLITS
 from reidkit.workbench.files import lock
+
+from . import ward
+from .checking import examine_folder, population
+from .dataset import Dataset
+from .facts import GENERATED, NAMES, SETS, WARD_SETS, how_to_obtain
+from .findings import Findings
+from .images import Images
+from .own_rows import Names
+from .own_sets import examine_own_set
+from .readers import REGDB_SPLITS
 
 
 def load_data(

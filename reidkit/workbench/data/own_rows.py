@@ -9,8 +9,9 @@ from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 from reidkit.errors import ReidkitError, check_known
-from reidkit.workbench.data.crops import list_crops, refuse_faults
-from reidkit.workbench.data.spreadsheet import Record, below_header, row_values
+
+from .crops import list_crops, refuse_faults
+from .spreadsheet import Record, below_header, row_values
 
 REQUIRED = ("path", "person", "camera", "modality")
 ALIASES = {

@@ -8,14 +8,15 @@ from pathlib import Path
 import numpy as np
 
 from reidkit.errors import ReidkitError
-from reidkit.workbench.data.contents import digest, examine_files
-from reidkit.workbench.data.dataset import Dataset, with_queries
-from reidkit.workbench.data.facts import CUSTOM
-from reidkit.workbench.data.findings import Findings, count, some
-from reidkit.workbench.data.images import Images, grouped
-from reidkit.workbench.data.leaks import Known, copies_between, find_leaks
-from reidkit.workbench.data.own_rows import Names, Row, csv_rows, folder_rows, number
 from reidkit.workbench.files import digest_of
+
+from .contents import digest, examine_files
+from .dataset import Dataset, with_queries
+from .facts import CUSTOM
+from .findings import Findings, count, some
+from .images import Images, grouped
+from .leaks import Known, copies_between, find_leaks
+from .own_rows import Names, Row, csv_rows, folder_rows, number
 
 
 def examine_own_set(source: Path, root: Path, afresh: bool, visible: Names, infrared: Names) -> Findings:

@@ -7,7 +7,8 @@ import unicodedata
 from collections.abc import Iterable
 
 from reidkit.errors import ReidkitError
-from reidkit.workbench.data.images import grouped
+
+from .images import grouped
 
 EXTENSION = r"\.(jpe?g|png|bmp|tiff?|webp)"
 CLUTTER = {"thumbs.db", "desktop.ini", ".ds_store", "__macosx", ".ipynb_checkpoints"}

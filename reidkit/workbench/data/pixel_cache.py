@@ -10,10 +10,11 @@ import numpy as np
 
 from reidkit.errors import ReidkitError
 from reidkit.workbench.config import cache_folder
-from reidkit.workbench.data.contents import MOVE_THE_CACHE, decoder_version, in_threads, known_files, stamp
-from reidkit.workbench.data.decoding import prepare
-from reidkit.workbench.data.images import Images
 from reidkit.workbench.files import atomic, digest_of, lock, write_text
+
+from .contents import MOVE_THE_CACHE, decoder_version, in_threads, known_files, stamp
+from .decoding import prepare
+from .images import Images
 
 FEW = 32  # so few images are quicker to decode than to look up
 

@@ -11,10 +11,11 @@ from pathlib import Path
 import numpy as np
 
 from reidkit.errors import ReidkitError, check_known
-from reidkit.workbench.data.facts import SETS
-from reidkit.workbench.data.folders import by_plain_path, entries, images_in, listed_paths, listed_people, locate, walk
-from reidkit.workbench.data.images import Images, Splits
-from reidkit.workbench.data.paths import as_text, is_image, plain_path
+
+from .facts import SETS
+from .folders import by_plain_path, entries, images_in, listed_paths, listed_people, locate, walk
+from .images import Images, Splits
+from .paths import as_text, is_image, plain_path
 
 REGDB_SPLITS = range(1, 11)
 _QUERY_FOLDERS = {"query", "probe", "occluded_body_images", "partial_body_images", "partial_ilids_probe_nocrop"}

@@ -9,8 +9,9 @@ from itertools import islice
 from pathlib import Path
 
 from reidkit.errors import ReidkitError
-from reidkit.workbench.data.folders import read_text
-from reidkit.workbench.data.paths import EXTENSION
+
+from .folders import read_text
+from .paths import EXTENSION
 
 MAX_MEGABYTES = 100
 Headings = tuple[str, ...]

@@ -17,12 +17,13 @@ from torch.fx.experimental.symbolic_shapes import free_symbols
 
 from reidkit.errors import ReidkitError, reason
 from reidkit.training.randomness import CPU, stream
-from reidkit.workbench.exchange.model_card import model_card
 from reidkit.workbench.files import atomic, write_text
 from reidkit.workbench.hardware.device import clean_state
 from reidkit.workbench.runs.run import Run
 from reidkit.workbench.runs.store import finished_run
 from reidkit.workbench.scoring.embedding import Embedder
+
+from .model_card import model_card
 
 Model = Callable[[np.ndarray, np.ndarray], np.ndarray]
 TRACED = "viiv"  # a batch, by its images' modalities

@@ -18,7 +18,6 @@ from reidkit.training.model import Model
 from reidkit.training.randomness import CPU
 from reidkit.workbench.data import SETS, Dataset, picture_digests
 from reidkit.workbench.data.findings import some
-from reidkit.workbench.exchange.released import LAYOUTS, is_unused, released_names
 from reidkit.workbench.files import digest_of, ignore_in_git
 from reidkit.workbench.hardware.device import clean_state
 from reidkit.workbench.jobs.job import Job
@@ -26,6 +25,8 @@ from reidkit.workbench.jobs.recording import finish, record_of
 from reidkit.workbench.runs.formats import KEY_LENGTH, Record
 from reidkit.workbench.runs.run import Run
 from reidkit.workbench.runs.store import runs_folder, stored_runs
+
+from .released import LAYOUTS, is_unused, released_names
 
 # The largest of the five networks takes about 0.35, or 1 with its optimiser's state.
 MAX_GIGABYTES = 2

@@ -3,4 +3,4 @@
 The code may be in a cell, a script or the package. Stored keys depend on this algorithm, so it is frozen.
 """
 
-from reidkit.workbench.fingerprint.values import Fingerprint, fingerprint, held_values
+from .values import Fingerprint, fingerprint, held_values

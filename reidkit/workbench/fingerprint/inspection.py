@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from reidkit.workbench.fingerprint.syntax import Syntax
+from .syntax import Syntax
 
 ENUM_METHOD = "_generate_next_value_"  # every enumeration has it, as a static method since Python 3.12
 

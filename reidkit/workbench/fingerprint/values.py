@@ -23,10 +23,11 @@ from pydantic import BaseModel
 
 from reidkit.errors import ReidkitError
 from reidkit.workbench.files import digest_of
-from reidkit.workbench.fingerprint.inspection import ENUM_METHOD, scope_of, written_members
-from reidkit.workbench.fingerprint.libraries import library, with_version
-from reidkit.workbench.fingerprint.revisions import ENTRIES, counts_as
-from reidkit.workbench.fingerprint.syntax import Syntax, received, syntax_of
+
+from .inspection import ENUM_METHOD, scope_of, written_members
+from .libraries import library, with_version
+from .revisions import ENTRIES, counts_as
+from .syntax import Syntax, received, syntax_of
 
 LITERALS = (type(None), type(...), bool, int, float, complex, str, bytes, range, slice, re.Pattern, torch.dtype)
 SEEDED_BY_RUNS = {id(vars(random)["_inst"]), id(vars(np.random.mtrand)["_rand"]), id(torch.default_generator)}

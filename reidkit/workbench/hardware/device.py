@@ -16,7 +16,8 @@ from torch import Tensor
 
 from reidkit.errors import ReidkitError
 from reidkit.training.randomness import keep_random_state
-from reidkit.workbench.hardware.cards import missing_kernels
+
+from .cards import missing_kernels
 
 RESIDENT_SHARE = 0.4  # of free GPU memory. SYSU-MM01's 4.3 GB stay on a 12 GB card and leave room for the step.
 

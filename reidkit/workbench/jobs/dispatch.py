@@ -22,16 +22,17 @@ from reidkit.workbench.files import ignore_in_git
 from reidkit.workbench.hardware.cards import gpu_fault, refuse_idle_gpu, require_gpu
 from reidkit.workbench.hardware.device import cuda_has_failed, default_device, release_gpu
 from reidkit.workbench.identity.key import initial_weights
-from reidkit.workbench.jobs import slurm as cluster_queue
-from reidkit.workbench.jobs.fit import TrainingOptions, execute, score_when_trained
-from reidkit.workbench.jobs.job import Job
-from reidkit.workbench.jobs.matching import FinishedRuns, Queue, jobs_of
-from reidkit.workbench.jobs.progress import EpochListener, Progress, StepListener, tensorboard_listener
-from reidkit.workbench.jobs.workers import environments_for, gpu_environments, gpu_numbers, train_in_workers
 from reidkit.workbench.pretrained import imagenet_file
 from reidkit.workbench.runs.run import Run
 from reidkit.workbench.runs.stored_scores import stored_scores
 from reidkit.workbench.speed.acceleration import chosen_mode
+
+from . import slurm as cluster_queue
+from .fit import TrainingOptions, execute, score_when_trained
+from .job import Job
+from .matching import FinishedRuns, Queue, jobs_of
+from .progress import EpochListener, Progress, StepListener, tensorboard_listener
+from .workers import environments_for, gpu_environments, gpu_numbers, train_in_workers
 
 STORED_ONLY_VARIABLE = "REIDKIT_STORED_RUNS_ONLY"  # set for kernels on a login node
 Gpus = str | int | Sequence[int]

@@ -24,9 +24,10 @@ from reidkit.workbench.hardware.device import (
 )
 from reidkit.workbench.hardware.meter import Meter, seconds_each
 from reidkit.workbench.identity.key import described, keyed_parts
-from reidkit.workbench.jobs.job import Job
 from reidkit.workbench.speed.acceleration import accelerated
 from reidkit.workbench.speed.winograd import kernel_shapes
+
+from .job import Job
 
 Costs = dict[str, float]
 COSTS = ("step_seconds", "peak_bytes", "weight_bytes", "feature_bytes")

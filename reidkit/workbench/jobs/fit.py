@@ -29,16 +29,17 @@ from reidkit.workbench.hardware.device import (
 )
 from reidkit.workbench.identity.fine_tuning import inherited
 from reidkit.workbench.identity.key import initial_weights
-from reidkit.workbench.jobs import health
-from reidkit.workbench.jobs.job import Job
-from reidkit.workbench.jobs.monitoring import measurements
-from reidkit.workbench.jobs.recording import finish, record_of
 from reidkit.workbench.pretrained import pretrained_weights, read_safetensors
 from reidkit.workbench.runs.evaluation import evaluate
 from reidkit.workbench.runs.formats import Record
 from reidkit.workbench.runs.leaks import origins, refuse_leaks
 from reidkit.workbench.runs.run import Run
 from reidkit.workbench.speed.acceleration import SpeedUpError, accelerated, warn_of_slower_step
+
+from . import health
+from .job import Job
+from .monitoring import measurements
+from .recording import finish, record_of
 
 SMALL_CHECKPOINT = 20_000_000  # bytes. One of this size is saved after every epoch.
 SAVE_SHARE = 0.05  # larger checkpoints take at most this share of the time

@@ -8,7 +8,8 @@ from reidkit.training.loop import Trainer
 from reidkit.workbench.checkpoints import other_attributes
 from reidkit.workbench.identity.behaviour import differences
 from reidkit.workbench.identity.key import code_of, keyed_parts
-from reidkit.workbench.jobs.job import Job, short_digests
+
+from .job import Job, short_digests
 
 SHRUNK = 0.25  # of the first step's spread
 UNSEPARATED = 1.25  # distance between people over distance within one

@@ -14,10 +14,11 @@ from reidkit.workbench import data
 from reidkit.workbench.fingerprint.revisions import PYTHONS, counts_as
 from reidkit.workbench.identity.behaviour import Behaviour, Witness, differences
 from reidkit.workbench.identity.key import keyed_parts
-from reidkit.workbench.jobs.job import Job
 from reidkit.workbench.runs.formats import KEY_LENGTH
 from reidkit.workbench.runs.run import Run
 from reidkit.workbench.runs.store import runs_folder, stored_runs
+
+from .job import Job
 
 REUSE_VARIABLE = "REIDKIT_REUSE_OTHER_CODE"
 

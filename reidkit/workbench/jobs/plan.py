@@ -7,9 +7,10 @@ import pandas as pd
 
 from reidkit.experiment import Rows
 from reidkit.workbench.identity.behaviour import differences
-from reidkit.workbench.jobs.estimates import needs
-from reidkit.workbench.jobs.job import Job
-from reidkit.workbench.jobs.matching import FinishedRuns, jobs_of, with_searches
+
+from .estimates import needs
+from .job import Job
+from .matching import FinishedRuns, jobs_of, with_searches
 
 COLUMNS = ["label", "kind", "data", "split", "seed", "state", "steps", "minutes", "peak GB", "MB", "run", "note"]
 DIGITS = {"minutes": 2, "peak GB": 2, "MB": 1}

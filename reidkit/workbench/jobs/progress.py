@@ -11,7 +11,8 @@ from tqdm import tqdm
 
 from reidkit.errors import ReidkitError
 from reidkit.workbench.config import outputs_folder
-from reidkit.workbench.jobs.job import Job
+
+from .job import Job
 
 StepListener = Callable[[int, int], None]  # hears the steps done and the steps in all
 EpochListener = Callable[[dict[str, Any]], object]

@@ -13,10 +13,11 @@ from reidkit import __version__
 from reidkit.experiment import Part, Testing
 from reidkit.experiment.variant import GENERAL
 from reidkit.workbench.identity.behaviour import embedding_witness
-from reidkit.workbench.jobs.job import Job
 from reidkit.workbench.runs.formats import Record, values_of
 from reidkit.workbench.runs.leaks import origins
 from reidkit.workbench.runs.rebuilding import with_weights
+
+from .job import Job
 
 
 def home_of(part: Part) -> str:

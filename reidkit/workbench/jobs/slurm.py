@@ -16,12 +16,13 @@ from reidkit.errors import ReidkitError, check_known
 from reidkit.experiment.recipe import Settings
 from reidkit.workbench.config import config_file, read_config
 from reidkit.workbench.files import digest_of, lock
-from reidkit.workbench.jobs.estimates import needs
-from reidkit.workbench.jobs.fit import TrainingOptions
-from reidkit.workbench.jobs.job import Job
-from reidkit.workbench.jobs.matching import Queue
-from reidkit.workbench.jobs.progress import Progress
-from reidkit.workbench.jobs.workers import PackedJob
+
+from .estimates import needs
+from .fit import TrainingOptions
+from .job import Job
+from .matching import Queue
+from .progress import Progress
+from .workers import PackedJob
 
 START_UP_MINUTES = 15
 REQUEUES = 50  # after reaching the time limit. Pre-emptions are not counted.

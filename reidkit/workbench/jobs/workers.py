@@ -19,10 +19,11 @@ import torch
 from reidkit.errors import ReidkitError
 from reidkit.workbench.fingerprint.syntax import received
 from reidkit.workbench.hardware.cards import require_gpu
-from reidkit.workbench.jobs.fit import TrainingOptions, execute, score_when_trained
-from reidkit.workbench.jobs.job import Job
-from reidkit.workbench.jobs.matching import Queue
-from reidkit.workbench.jobs.progress import Progress
+
+from .fit import TrainingOptions, execute, score_when_trained
+from .job import Job
+from .matching import Queue
+from .progress import Progress
 
 Environment = dict[str, str]
 LIVES = 3  # how often a job's worker may die before the job counts as failed

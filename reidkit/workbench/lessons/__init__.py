@@ -1,9 +1,9 @@
 """The lessons' figures and made-up inputs. A function here only draws the numbers that a cell has computed."""
 
-from reidkit.workbench.lessons.charts import bars, clouds, curves, flow, heat_maps, histograms, image_rows
-from reidkit.workbench.lessons.cminfonet import descents, learnt_gates, pair_weights, pairs_and_scores, tiles
-from reidkit.workbench.lessons.lpgat import anchor_bars, circles, stripe_matching, two_modalities
-from reidkit.workbench.lessons.made_up import made_up_batch, silhouette, striped_people, toy_crops
+from .charts import bars, clouds, curves, flow, heat_maps, histograms, image_rows
+from .cminfonet import descents, learnt_gates, pair_weights, pairs_and_scores, tiles
+from .lpgat import anchor_bars, circles, stripe_matching, two_modalities
+from .made_up import made_up_batch, silhouette, striped_people, toy_crops
 
 __all__ = [
     "anchor_bars",

@@ -12,8 +12,9 @@ from torch import Tensor
 from torchvision.utils import make_grid
 
 from reidkit.augmentations import pixels
-from reidkit.workbench.lessons.drawing import canvas, heading, label, strip
 from reidkit.workbench.report.style import DASHES, INFRARED, MUTED, PALETTE, RIGHT, VISIBLE, WRONG, line_style, panels
+
+from .drawing import canvas, heading, label, strip
 
 Groups = Mapping[str, Tensor]  # two named groups: the first is drawn as "right", and the second as "wrong"
 

@@ -9,9 +9,10 @@ from matplotlib.figure import Figure
 from torch import Tensor
 
 from reidkit.workbench.data import Images, pixels
-from reidkit.workbench.lessons.charts import Groups, draw_histogram
-from reidkit.workbench.lessons.drawing import heading, strip
 from reidkit.workbench.report.style import HEAT, INFRARED, INK, MARKERS, MUTED, RIGHT, VISIBLE, WRONG, Picture, panels
+
+from .charts import Groups, draw_histogram
+from .drawing import heading, strip
 
 
 def _two_bars(ax: Axes, values: Mapping[str, float], colours: Sequence[str], title: str) -> None:

@@ -12,8 +12,9 @@ from torch import Tensor
 
 from reidkit.errors import ReidkitError
 from reidkit.workbench.data import Images, pixels
-from reidkit.workbench.lessons.drawing import canvas, label
 from reidkit.workbench.report.style import INFRARED, INK, MUTED, PALETTE, RIGHT, VISIBLE, WRONG, panels, plain
+
+from .drawing import canvas, label
 
 _MATERIALS = torch.tensor([(235, 235, 235), (201, 154, 118), (86, 180, 233), (52, 73, 94), (230, 159, 0), (20, 20, 20)])
 _KEY = "● visible    △ infrared    ★ infrared centre    Colours are identities."

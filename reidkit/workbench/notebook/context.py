@@ -19,15 +19,16 @@ from reidkit.workbench.config import outputs_folder
 from reidkit.workbench.data import Dataset, load_data, location, outline
 from reidkit.workbench.data.facts import set_facts
 from reidkit.workbench.files import digest_of, ignore_in_git, write_text
-from reidkit.workbench.notebook.book.index import measured_part, write_index
-from reidkit.workbench.notebook.document import BATCH, find
-from reidkit.workbench.notebook.filing import Record, filing
-from reidkit.workbench.notebook.parameters import COMMON, Parameters
-from reidkit.workbench.notebook.recipes import recipes
-from reidkit.workbench.notebook.sources import PAPERS_SETS, Sources, parse_entries, source_for
 from reidkit.workbench.report.provenance import Provenance, Source, provenance_of
 from reidkit.workbench.runs.evaluation import Runs, evaluate, labelled_runs
 from reidkit.workbench.scoring import trials_of
+
+from .book.index import measured_part, write_index
+from .document import BATCH, find
+from .filing import Record, filing
+from .parameters import COMMON, Parameters
+from .recipes import recipes
+from .sources import PAPERS_SETS, Sources, parse_entries, source_for
 
 MADE_UP = "made-up"  # the label of results that show no data set
 STATE = "__reidkit_parameters__"  # the name under which a namespace keeps its `Parameters`

@@ -14,7 +14,8 @@ from IPython.core.inputtransformer2 import TransformerManager
 
 from reidkit.errors import ReidkitError
 from reidkit.workbench.config import config_file, project_folder
-from reidkit.workbench.notebook.library import packaged_notebooks
+
+from .library import packaged_notebooks
 
 BATCH = "__reidkit_batch__"  # "run" or "dry run", in a notebook that `reidkit reproduce` has prepared
 PARAMETERS = "parameters"  # the tag of the cell that holds the defaults

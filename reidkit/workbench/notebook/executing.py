@@ -26,11 +26,12 @@ from reidkit.workbench.config import outputs_folder
 from reidkit.workbench.files import digest_of, write_text
 from reidkit.workbench.jobs.job import Job
 from reidkit.workbench.jobs.matching import jobs_of
-from reidkit.workbench.notebook.book.pages import page_of
-from reidkit.workbench.notebook.context import Notebook
-from reidkit.workbench.notebook.document import BATCH, INJECTED, PARAMETERS, Document, tags_of
-from reidkit.workbench.notebook.filing import Record, filing
-from reidkit.workbench.notebook.parameters import convert
+
+from .book.pages import page_of
+from .context import Notebook
+from .document import BATCH, INJECTED, PARAMETERS, Document, tags_of
+from .filing import Record, filing
+from .parameters import convert
 
 START_ATTEMPTS = 3
 INLINE_FIGURES = "module://matplotlib_inline.backend_inline"

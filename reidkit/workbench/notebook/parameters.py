@@ -17,7 +17,8 @@ from pydantic import Field
 from reidkit.errors import ReidkitError, check_known, unknown
 from reidkit.experiment.recipe import converted
 from reidkit.scale import checked_scale
-from reidkit.workbench.notebook.document import Document, find, literal, literals, names_read, statements
+
+from .document import Document, find, literal, literals, names_read, statements
 
 # The parameters that reidkit itself knows, with the values that hold where a notebook lacks one.
 COMMON = {

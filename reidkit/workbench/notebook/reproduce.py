@@ -17,11 +17,12 @@ from reidkit.workbench.hardware.device import default_device, hardware
 from reidkit.workbench.jobs.dispatch import STORED_ONLY_VARIABLE, Placement, labels_of
 from reidkit.workbench.jobs.matching import REUSE_VARIABLE, FinishedRuns, with_searches
 from reidkit.workbench.jobs.plan import plan_of
-from reidkit.workbench.notebook.book.index import write_index
-from reidkit.workbench.notebook.document import Document
-from reidkit.workbench.notebook.executing import Collected, collect, execute_notebook, file_execution
-from reidkit.workbench.notebook.filing import Record
-from reidkit.workbench.notebook.library import PAPERS, folder_of, select
+
+from .book.index import write_index
+from .document import Document
+from .executing import Collected, collect, execute_notebook, file_execution
+from .filing import Record
+from .library import PAPERS, folder_of, select
 
 
 def refuse_unknown(parameters: Mapping[str, Any], paths: Mapping[str, Path]) -> None:

@@ -3,18 +3,18 @@
 from importlib import import_module
 from types import ModuleType
 
-from reidkit.workbench.report.cost import costs
-from reidkit.workbench.report.printed.claims import claim_rows, claims
-from reidkit.workbench.report.saving import save_figure
-from reidkit.workbench.report.style import use_style
-from reidkit.workbench.report.sweeps import sweep_rows
-from reidkit.workbench.report.tables.ablation import gains
-from reidkit.workbench.report.tables.comparison import compare
-from reidkit.workbench.report.tables.escaping import Latex
-from reidkit.workbench.report.tables.journal import journal_table
-from reidkit.workbench.report.tables.statistics import summarise
-from reidkit.workbench.report.tables.table import Table
-from reidkit.workbench.report.tables.verdicts import verdicts
+from .cost import costs
+from .printed.claims import claim_rows, claims
+from .saving import save_figure
+from .style import use_style
+from .sweeps import sweep_rows
+from .tables.ablation import gains
+from .tables.comparison import compare
+from .tables.escaping import Latex
+from .tables.journal import journal_table
+from .tables.statistics import summarise
+from .tables.table import Table
+from .tables.verdicts import verdicts
 
 __all__ = [
     "Latex",

@@ -15,10 +15,11 @@ from reidkit.experiment import Experiment
 from reidkit.experiment.variant import in_words
 from reidkit.training.network import build_network, place_network
 from reidkit.workbench.hardware.device import clean_state, default_device
-from reidkit.workbench.report.tables.scores import listed
 from reidkit.workbench.runs import Run, load_network
 from reidkit.workbench.runs.rows import Row
 from reidkit.workbench.scoring.embedding import testing_on
+
+from .tables.scores import listed
 
 Costed = Experiment | Run
 _WARM_UP = 3  # passes that are not timed

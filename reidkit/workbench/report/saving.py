@@ -11,8 +11,9 @@ from matplotlib.text import Text
 
 from reidkit.errors import ReidkitError, check_known
 from reidkit.workbench.files import atomic
-from reidkit.workbench.report.provenance import Provenance, provenance_of
-from reidkit.workbench.report.style import MUTED, plain
+
+from .provenance import Provenance, provenance_of
+from .style import MUTED, plain
 
 COLUMN = 3.4  # inches
 _LETTERING = 0.75  # of the size on the screen, so 10 points become 7.5

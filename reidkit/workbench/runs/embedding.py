@@ -18,10 +18,11 @@ from reidkit.workbench.data.crops import each_image
 from reidkit.workbench.data.own_rows import MODALITIES
 from reidkit.workbench.files import atomic, digest_of
 from reidkit.workbench.identity.key import code_of, embedding_code
-from reidkit.workbench.runs.rebuilding import load_network, network_parts
-from reidkit.workbench.runs.run import Run
-from reidkit.workbench.runs.store import finished_run
 from reidkit.workbench.scoring.embedding import embed_pixels
+
+from .rebuilding import load_network, network_parts
+from .run import Run
+from .store import finished_run
 
 CHUNK = 256  # images in memory at once
 

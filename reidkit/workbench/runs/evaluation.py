@@ -14,15 +14,16 @@ from reidkit.errors import ReidkitError, check_known
 from reidkit.experiment.recipe import converted
 from reidkit.workbench.data import Dataset
 from reidkit.workbench.identity.behaviour import Witness, differences
-from reidkit.workbench.runs.leaks import refuse_leaks
-from reidkit.workbench.runs.rebuilding import load_network
-from reidkit.workbench.runs.rows import store_row
-from reidkit.workbench.runs.run import Run
-from reidkit.workbench.runs.score_rows import table_row, with_changed_settings
-from reidkit.workbench.runs.store import Runs, given_runs, stored_runs
-from reidkit.workbench.runs.stored_scores import Scored, checked_current, scores_on, scoring_code, stored_scores
 from reidkit.workbench.scoring import trials_of
 from reidkit.workbench.scoring.protocols import DRAWS
+
+from .leaks import refuse_leaks
+from .rebuilding import load_network
+from .rows import store_row
+from .run import Run
+from .score_rows import table_row, with_changed_settings
+from .store import Runs, given_runs, stored_runs
+from .stored_scores import Scored, checked_current, scores_on, scoring_code, stored_scores
 
 Splits = str | int | Iterable[int] | None
 

@@ -16,7 +16,8 @@ from filelock import BaseFileLock, Timeout
 
 from reidkit.errors import ReidkitError
 from reidkit.workbench.files import append_text, atomic, digest_of, file_digest, lock, write_text
-from reidkit.workbench.runs.formats import FORMAT, Record, from_format_1
+
+from .formats import FORMAT, Record, from_format_1
 
 MALFORMED = (OSError, ValueError, KeyError, TypeError, AttributeError)  # what reading a damaged JSON file can raise
 

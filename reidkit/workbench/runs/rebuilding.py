@@ -21,11 +21,12 @@ from reidkit.training.randomness import CPU
 from reidkit.workbench.hardware.device import clean_state, default_device
 from reidkit.workbench.identity.behaviour import differences, embedding_witness
 from reidkit.workbench.identity.key import code_of, loop_code
-from reidkit.workbench.runs.formats import Record, preset
-from reidkit.workbench.runs.leaks import mark_origin
+
+from .formats import Record, preset
+from .leaks import mark_origin
 
 if TYPE_CHECKING:
-    from reidkit.workbench.runs.run import Run
+    from .run import Run
 
 PASS_OPTIONS_AGAIN = (
     " If an option was a function or another object, pass it again: "

@@ -9,8 +9,9 @@ from reidkit.errors import ReidkitError
 from reidkit.experiment import Experiment
 from reidkit.experiment.variant import plain
 from reidkit.workbench.files import digest_of
-from reidkit.workbench.runs.folder import RunFolder
-from reidkit.workbench.runs.formats import Record, values_of
+
+from .folder import RunFolder
+from .formats import Record, values_of
 
 
 @dataclass(frozen=True)

@@ -19,11 +19,12 @@ from reidkit.workbench import data
 from reidkit.workbench.files import digest_of, file_digest
 from reidkit.workbench.identity.fine_tuning import is_under
 from reidkit.workbench.pretrained import read_safetensors
-from reidkit.workbench.runs.folder import RunFolder, whole_lines
-from reidkit.workbench.runs.formats import Record
-from reidkit.workbench.runs.rebuilding import load_network
-from reidkit.workbench.runs.rows import Row, row_notes
 from reidkit.workbench.scoring.embedding import Embedder
+
+from .folder import RunFolder, whole_lines
+from .formats import Record
+from .rebuilding import load_network
+from .rows import Row, row_notes
 
 LINEAGE = ("key", "data", "split", "population", "training_people", "stand_in")
 

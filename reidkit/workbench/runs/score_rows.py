@@ -10,8 +10,9 @@ import numpy as np
 import pandas as pd
 
 from reidkit.experiment.variant import in_words
-from reidkit.workbench.runs.formats import Record
-from reidkit.workbench.runs.run import Run
+
+from .formats import Record
+from .run import Run
 
 METRICS = ("R1", "R3", "R5", "R10", "R20", "mAP", "mINP")
 

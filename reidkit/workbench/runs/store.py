@@ -13,10 +13,11 @@ from filelock import Timeout
 
 from reidkit.errors import ReidkitError, check_known, unknown
 from reidkit.workbench.config import outputs_folder
-from reidkit.workbench.runs.folder import RunFolder
-from reidkit.workbench.runs.formats import Record
-from reidkit.workbench.runs.rows import Row, row_file, row_notes
-from reidkit.workbench.runs.run import Run
+
+from .folder import RunFolder
+from .formats import Record
+from .rows import Row, row_file, row_notes
+from .run import Run
 
 Runs = Run | str | Sequence[Run | str] | Mapping[Any, Run | str | Sequence[Run | str]]
 FACTS = ("method", "scale", "trained_on", "split")

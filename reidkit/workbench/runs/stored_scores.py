@@ -13,12 +13,13 @@ from reidkit.workbench.files import digest_of
 from reidkit.workbench.fingerprint.libraries import library
 from reidkit.workbench.fingerprint.revisions import counts_as
 from reidkit.workbench.fingerprint.values import Walk
-from reidkit.workbench.runs.embedding import embed_set, features_name
-from reidkit.workbench.runs.formats import Record
-from reidkit.workbench.runs.rebuilding import may_have_changed
-from reidkit.workbench.runs.run import Run
 from reidkit.workbench.scoring import Protocol, score_protocol, trials_of
 from reidkit.workbench.scoring.embedding import embed_pixels
+
+from .embedding import embed_set, features_name
+from .formats import Record
+from .rebuilding import may_have_changed
+from .run import Run
 
 Scored = Record  # the scores of one protocol under "scores", beside what they depend on
 

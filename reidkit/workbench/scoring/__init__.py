@@ -1,6 +1,6 @@
 """From images to scores: each set's protocols, the embedding of test images, and the scores of any features."""
 
-from reidkit.workbench.scoring.protocols import Protocol, build_protocol, trials_of
-from reidkit.workbench.scoring.scores import score, score_protocol
+from .protocols import Protocol, build_protocol, trials_of
+from .scores import score, score_protocol
 
 __all__ = ["Protocol", "build_protocol", "score", "score_protocol", "trials_of"]

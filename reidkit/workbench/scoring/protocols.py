@@ -11,7 +11,8 @@ from reidkit.workbench.data.dataset import Dataset
 from reidkit.workbench.data.facts import DIRECTIONS, PROTOCOLS, STANDARD
 from reidkit.workbench.data.images import Images
 from reidkit.workbench.data.paths import plain_name
-from reidkit.workbench.scoring.draws import community_galleries, official_galleries
+
+from .draws import community_galleries, official_galleries
 
 DRAWS = ("community", "official")
 JUNK = -1  # Market-1501's identity number for crops that count neither way

@@ -13,7 +13,8 @@ from reidkit.workbench.data import Dataset, Images, is_own_set, load_data
 from reidkit.workbench.data.facts import CUSTOM, PROTOCOLS, SETS, STANDARD, WARD_SETS
 from reidkit.workbench.data.paths import PathIndex, as_text
 from reidkit.workbench.data.readers import parse_paths, path_ending
-from reidkit.workbench.scoring.protocols import Protocol, build_protocol, check_test_part
+
+from .protocols import Protocol, build_protocol, check_test_part
 
 Scores = dict[str, Any]
 RANK_BY = ("cosine", "dot")

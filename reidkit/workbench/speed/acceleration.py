@@ -17,10 +17,11 @@ from reidkit.training.sampling import Batch
 from reidkit.training.statistics import STATISTICS
 from reidkit.workbench.hardware.device import release_gpu
 from reidkit.workbench.identity.key import is_all_packaged
-from reidkit.workbench.speed.blocks import faster_blocks
-from reidkit.workbench.speed.overrides import Overrides, overriding
-from reidkit.workbench.speed.whole_step import ReplayedStep, is_same_every_step
-from reidkit.workbench.speed.winograd import in_residual_blocks
+
+from .blocks import faster_blocks
+from .overrides import Overrides, overriding
+from .whole_step import ReplayedStep, is_same_every_step
+from .winograd import in_residual_blocks
 
 MODES = ("auto", "none", "compile", "graph", "compile+graph")
 STEPS_WORTH_COMPILING = 10_000  # at the papers' size, these repay about a minute of compiling

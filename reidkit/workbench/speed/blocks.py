@@ -15,8 +15,9 @@ from torchvision.models.resnet import BasicBlock, Bottleneck
 from reidkit.models import Expand, Fuse, NonLocal, NonLocalNet, StripGate, vit
 from reidkit.training.loop import Trainer
 from reidkit.training.randomness import keep_random_state
-from reidkit.workbench.speed import cuda
-from reidkit.workbench.speed.overrides import Overrides
+
+from . import cuda
+from .overrides import Overrides
 
 Forward = Callable[..., Tensor]
 BLOCKS = (BasicBlock, Bottleneck, NonLocal, StripGate, Fuse, Expand, vit.Block)

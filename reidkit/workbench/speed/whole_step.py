@@ -14,8 +14,9 @@ from reidkit.models import StripeNet
 from reidkit.training.loop import Trainer
 from reidkit.training.sampling import Batch
 from reidkit.workbench.checkpoints import restore, state_of, storable_attributes
-from reidkit.workbench.speed import cuda
-from reidkit.workbench.speed.overrides import overriding
+
+from . import cuda
+from .overrides import overriding
 
 
 def is_same_every_step(trainer: Trainer) -> bool:

@@ -15,7 +15,7 @@ import torch
 from torch import Tensor, nn
 from torchvision.models.resnet import BasicBlock, Bottleneck
 
-from reidkit.workbench.speed.overrides import Overrides, overriding
+from .overrides import Overrides, overriding
 
 POINTS = (0, 1, -1, 2, -0.5, 0.5, -2)
 LEAST_WORK = 1_000_000  # channels² × positions. Under it, the transforms cost more than the products save.

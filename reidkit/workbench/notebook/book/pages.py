@@ -12,8 +12,9 @@ from nbconvert.filters import strip_ansi
 from nbconvert.filters.markdown_mistune import IPythonRenderer, MarkdownWithMath
 from nbformat import NotebookNode
 
-from reidkit.workbench.notebook.book.index import document
 from reidkit.workbench.notebook.filing import Record
+
+from .index import document
 
 WIDGET = "application/vnd.jupyter.widget-view+json"
 

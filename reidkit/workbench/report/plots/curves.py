@@ -16,12 +16,13 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
 from reidkit.errors import ReidkitError
-from reidkit.workbench.report.plots.runs import by_label
 from reidkit.workbench.report.provenance import attach
 from reidkit.workbench.report.style import MARKERS, Panels, distinguishing, line_style, panels, plain, with_journal_text
 from reidkit.workbench.report.tables.statistics import Result, results
 from reidkit.workbench.runs import Run
 from reidkit.workbench.runs.store import Runs, stored_runs
+
+from .runs import by_label
 
 Histories = Mapping[str, Sequence[pd.DataFrame]]  # for each label, the history of each run
 

@@ -10,10 +10,11 @@ from matplotlib.patheffects import withStroke
 from reidkit.errors import ReidkitError
 from reidkit.metrics import cosine_chunks, unit_rows
 from reidkit.workbench.data import Dataset, Images
-from reidkit.workbench.report.plots.runs import by_label, embedded_test_set
 from reidkit.workbench.report.provenance import attach
 from reidkit.workbench.report.style import MUTED, PALETTE, RIGHT, WRONG, Panels, panels, plain, shortened
 from reidkit.workbench.runs.store import Runs
+
+from .runs import by_label, embedded_test_set
 
 # A test set has millions of pairs, so their similarities are counted in narrow bins and never stored.
 _EDGES = np.linspace(-1, 1, 2001)

@@ -15,14 +15,15 @@ from torch import nn
 
 from reidkit.errors import ReidkitError
 from reidkit.workbench.data import Dataset, pixels
-from reidkit.workbench.report.plots.grad_cam import grad_cam as grad_cam_maps
-from reidkit.workbench.report.plots.runs import by_name, embedded_test_set
 from reidkit.workbench.report.provenance import attach
 from reidkit.workbench.report.style import HEAT, INK, MUTED, RIGHT, WRONG, Panels, panels, plain, shortened
 from reidkit.workbench.runs import Run, load_network
 from reidkit.workbench.runs.store import Runs
 from reidkit.workbench.scoring import Protocol, trials_of
 from reidkit.workbench.scoring import scores as scoring
+
+from .grad_cam import grad_cam as grad_cam_maps
+from .runs import by_name, embedded_test_set
 
 THUMBNAIL = (128, 64)
 # The sheet's unit is an image's width. An image is two units tall, and has a caption under it.

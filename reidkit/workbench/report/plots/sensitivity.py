@@ -12,7 +12,6 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from reidkit.errors import ReidkitError
-from reidkit.workbench.report.plots.sweep_series import Sweep
 from reidkit.workbench.report.provenance import attach
 from reidkit.workbench.report.style import (
     MUTED,
@@ -25,6 +24,8 @@ from reidkit.workbench.report.style import (
     with_journal_text,
 )
 from reidkit.workbench.report.sweeps import in_order, is_number, shown
+
+from .sweep_series import Sweep
 
 METRICS = ("R1", "mAP")
 _LETTERS_AN_INCH = 9  # of tick labels, with room for the axes' margins

@@ -11,8 +11,9 @@ from reidkit import losses, presets
 from reidkit.errors import check_known
 from reidkit.experiment import Experiment
 from reidkit.workbench.data import Dataset
-from reidkit.workbench.report.printed import FOLDER, Variant, printed_table
 from reidkit.workbench.runs.score_rows import METRICS
+
+from . import FOLDER, Variant, printed_table
 
 
 @dataclass(frozen=True)

@@ -11,8 +11,9 @@ from scipy.special import stdtrit
 
 from reidkit.errors import ReidkitError, check_known
 from reidkit.workbench.report.provenance import Provenance, provenance_of
-from reidkit.workbench.report.tables.grid import Block, Grid
-from reidkit.workbench.report.tables.result import (
+
+from .grid import Block, Grid
+from .result import (
     CONDITIONS,
     Result,
     conditions_in_words,
@@ -21,9 +22,9 @@ from reidkit.workbench.report.tables.result import (
     precision_notes,
     signed,
 )
-from reidkit.workbench.report.tables.scores import Scores, listed
-from reidkit.workbench.report.tables.statistics import results, splits_in_words
-from reidkit.workbench.report.tables.table import Table
+from .scores import Scores, listed
+from .statistics import results, splits_in_words
+from .table import Table
 
 Pair = tuple[Result, Result]
 Gain = dict[str, Any]  # one row of a table of gains

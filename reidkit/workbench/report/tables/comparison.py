@@ -10,10 +10,11 @@ from typing import Any
 from reidkit.experiment.variant import in_words
 from reidkit.workbench.report.printed import Printed, QuotedRow, Variant
 from reidkit.workbench.report.provenance import provenance_of
-from reidkit.workbench.report.tables.grid import Block, Grid
-from reidkit.workbench.report.tables.layout import Layout, Names, Row, cited, is_one_row, word_columns
-from reidkit.workbench.report.tables.quoted import Quoted, quoted_table
-from reidkit.workbench.report.tables.result import (
+
+from .grid import Block, Grid
+from .layout import Layout, Names, Row, cited, is_one_row, word_columns
+from .quoted import Quoted, quoted_table
+from .result import (
     TESTING,
     Result,
     conditions_in_words,
@@ -23,9 +24,9 @@ from reidkit.workbench.report.tables.result import (
     precision_notes,
     signed,
 )
-from reidkit.workbench.report.tables.scores import OUTSIDE, Scores
-from reidkit.workbench.report.tables.statistics import results
-from reidkit.workbench.report.tables.table import Table
+from .scores import OUTSIDE, Scores
+from .statistics import results
+from .table import Table
 
 _NOTHING_QUOTED = Printed(title="Measured scores", metrics=["R1", "R10", "mAP", "mINP"])
 _WIDE = 8  # with more columns of scores than this, standard deviations go on a line of their own

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
-from reidkit.workbench.report.tables.escaping import html, latex, markdown
+from .escaping import html, latex, markdown
 
 _RULE = "1px solid #999"
 _TABLE_STYLE = (

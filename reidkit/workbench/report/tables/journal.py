@@ -10,11 +10,13 @@ from typing import Any
 from reidkit.errors import ReidkitError
 from reidkit.workbench.report.printed import Benchmark, Printed, QuotedRow
 from reidkit.workbench.report.provenance import provenance_of
-from reidkit.workbench.report.tables.escaping import Styled, extended
-from reidkit.workbench.report.tables.grid import Block
-from reidkit.workbench.report.tables.layout import Cell, Layout, Names, Row, chosen, cited, is_one_row, word_columns
-from reidkit.workbench.report.tables.quoted import Quoted, quoted_table
-from reidkit.workbench.report.tables.result import (
+from reidkit.workbench.runs.score_rows import METRICS
+
+from .escaping import Styled, extended
+from .grid import Block
+from .layout import Cell, Layout, Names, Row, chosen, cited, is_one_row, word_columns
+from .quoted import Quoted, quoted_table
+from .result import (
     Result,
     benchmark_headings,
     conditions_in_words,
@@ -24,10 +26,9 @@ from reidkit.workbench.report.tables.result import (
     precision_notes,
     subject,
 )
-from reidkit.workbench.report.tables.scores import Scores
-from reidkit.workbench.report.tables.statistics import results
-from reidkit.workbench.report.tables.table import Table
-from reidkit.workbench.runs.score_rows import METRICS
+from .scores import Scores
+from .statistics import results
+from .table import Table
 
 
 def journal_table(

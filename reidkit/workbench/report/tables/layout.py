@@ -11,10 +11,11 @@ import pandas as pd
 from reidkit.errors import ReidkitError, check_known
 from reidkit.workbench.report.printed import Benchmark, Place, Printed, QuotedRow
 from reidkit.workbench.report.sweeps import shown
-from reidkit.workbench.report.tables.escaping import Styled, extended
-from reidkit.workbench.report.tables.grid import Block, Grid
-from reidkit.workbench.report.tables.result import TESTING, Result
-from reidkit.workbench.report.tables.scores import OUTSIDE
+
+from .escaping import Styled, extended
+from .grid import Block, Grid
+from .result import TESTING, Result
+from .scores import OUTSIDE
 
 Names = str | Sequence[str] | Mapping[str, str]  # a dict also gives each name the text to show for it
 Row = list[Result]  # one variant's results, each on another benchmark

@@ -13,8 +13,9 @@ from reidkit.errors import ReidkitError, unknown
 from reidkit.workbench.data.facts import SETS
 from reidkit.workbench.data.spreadsheet import below_header
 from reidkit.workbench.report.printed import Benchmark, Printed, QuotedRow, Variant, printed_table
-from reidkit.workbench.report.tables.result import TESTING, Result, benchmark_headings
 from reidkit.workbench.runs.score_rows import METRICS
+
+from .result import TESTING, Result, benchmark_headings
 
 Quoted: TypeAlias = str | os.PathLike[str] | pd.DataFrame
 

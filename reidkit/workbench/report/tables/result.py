@@ -18,8 +18,9 @@ from reidkit.workbench.data.facts import SETS, set_facts
 from reidkit.workbench.report.printed import Benchmark, Variant, printed_variant
 from reidkit.workbench.report.provenance import Provenance, source_of_row
 from reidkit.workbench.report.sweeps import setting_label
-from reidkit.workbench.report.tables.scores import OUTSIDE, Measured, Score
 from reidkit.workbench.runs.score_rows import METRICS, variance
+
+from .scores import OUTSIDE, Measured, Score
 
 MEASURED = [one.name for one in fields(Measured)]
 CONDITIONS = ["dataset", "data", "trained_on", "scale", "draw"]

@@ -7,9 +7,10 @@ from typing import Any
 import pandas as pd
 
 from reidkit.errors import ReidkitError
-from reidkit.workbench.report.tables.result import MEASURED, Result, grouped
-from reidkit.workbench.report.tables.scores import Score, Scores, listed, read_scores
 from reidkit.workbench.runs.score_rows import METRICS
+
+from .result import MEASURED, Result, grouped
+from .scores import Score, Scores, listed, read_scores
 
 _PLACE = ("repeat", "train_split", "split")
 _ROUNDING = 0.005  # by how much two copies of one score may differ

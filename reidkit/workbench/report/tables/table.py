@@ -12,8 +12,9 @@ from pandas.api.types import is_any_real_numeric_dtype, is_float, is_integer_dty
 from reidkit.errors import ReidkitError
 from reidkit.workbench.files import write_text
 from reidkit.workbench.report.provenance import Provenance, provenance_of
-from reidkit.workbench.report.tables.escaping import html, latex, markdown, one_line, spreadsheet
-from reidkit.workbench.report.tables.grid import Block, Grid, html_grid, latex_grid, markdown_grid
+
+from .escaping import html, latex, markdown, one_line, spreadsheet
+from .grid import Block, Grid, html_grid, latex_grid, markdown_grid
 
 _NEEDS = r"% Needs \usepackage{booktabs,graphicx}"
 # The commands that a table defines for itself when it uses them.

@@ -11,10 +11,11 @@ from reidkit.errors import ReidkitError
 from reidkit.workbench.data.facts import SETS, WARD_SETS
 from reidkit.workbench.report.printed.claims import Claim, claims
 from reidkit.workbench.report.provenance import provenance_of
-from reidkit.workbench.report.tables.ablation import RISK, Gain, Pair, gain_between, interval_in_words, side_of_zero
-from reidkit.workbench.report.tables.comparison import other_conditions
-from reidkit.workbench.report.tables.grid import Block, Grid
-from reidkit.workbench.report.tables.result import (
+
+from .ablation import RISK, Gain, Pair, gain_between, interval_in_words, side_of_zero
+from .comparison import other_conditions
+from .grid import Block, Grid
+from .result import (
     Result,
     counted,
     grouped,
@@ -23,9 +24,9 @@ from reidkit.workbench.report.tables.result import (
     signed,
     subject,
 )
-from reidkit.workbench.report.tables.scores import Scores, read_scores
-from reidkit.workbench.report.tables.statistics import pooled
-from reidkit.workbench.report.tables.table import Table
+from .scores import Scores, read_scores
+from .statistics import pooled
+from .table import Table
 
 POWER = 0.8
 NOT_RUN = "not run"

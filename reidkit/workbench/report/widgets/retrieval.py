@@ -11,9 +11,10 @@ from reidkit.workbench.data import Dataset
 from reidkit.workbench.report.plots.matches import Retrieval, sheet_inches
 from reidkit.workbench.report.plots.runs import by_name
 from reidkit.workbench.report.style import panels
-from reidkit.workbench.report.widgets.live import Live
 from reidkit.workbench.runs.store import Runs
 from reidkit.workbench.scoring import trials_of
+
+from .live import Live
 
 TOP = 10
 

@@ -23,8 +23,11 @@ from reidkit.workbench.report.provenance import attach
 from reidkit.workbench.report.style import INK, WRONG, Picture, metric_title, plain
 from reidkit.workbench.report.sweeps import Point, Swept, grid_of, label_of, points_of, shown
 from reidkit.workbench.report.tables.result import counted
-from reidkit.workbench.report.widgets.live import WIDE_LABEL, WRAPPING, Live
-from reidkit.workbench.report.widgets.sweep_state import (
+from reidkit.workbench.runs import Run, evaluation
+from reidkit.workbench.runs.score_rows import METRICS
+
+from .live import WIDE_LABEL, WRAPPING, Live
+from .sweep_state import (
     DAMAGED,
     DONE,
     HALF_DONE,
@@ -34,8 +37,6 @@ from reidkit.workbench.report.widgets.sweep_state import (
     rows_at,
     survey,
 )
-from reidkit.workbench.runs import Run, evaluation
-from reidkit.workbench.runs.score_rows import METRICS
 
 Evaluate = Callable[[Mapping[str, list[Run]]], pd.DataFrame]
 Seeds = Iterable[int] | Callable[[], Iterable[int]] | None
