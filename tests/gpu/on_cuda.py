@@ -56,8 +56,10 @@ def gpu(request):
 
 @pytest.fixture
 def small(smoke_sysu):
+    size = {"image_size": (96, 16)} if PRETEND else {}  # a CPU is slow in 16 bits
+
     def make(method):
-        return getattr(rk.presets, method)(smoke_sysu, "smoke").vary(people_per_batch=3, images_per_person=2)
+        return getattr(rk.presets, method)(smoke_sysu, "smoke").vary(people_per_batch=3, images_per_person=2, **size)
 
     return make
 

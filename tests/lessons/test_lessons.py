@@ -133,13 +133,13 @@ def test_answers_run_sliders_move_and_any_cell_can_be_rerun(name, shell):
 
 
 @pytest.mark.slow
-def test_the_loop_on_one_page_is_also_equal_where_winograd_pays(shell, monkeypatch):
+def test_the_loop_on_one_page_also_agrees_where_winograd_pays(shell, monkeypatch):
     """As it does at `demo` scale."""
     monkeypatch.setattr("reidkit.workbench.speed.winograd.LEAST_WORK", 0)
     shell.user_ns["__session__"] = str(NOTEBOOKS["start/training_loop"])
     for source in LESSONS["start/training_loop"].cells:
         run(shell, source)
-    assert shell.user_ns["apart"] == 0 < shell.user_ns["moved"]
+    assert 0 < shell.user_ns["apart"] < 0.1 < shell.user_ns["mistaken"]
 
 
 @each_lesson

@@ -29,7 +29,10 @@ def save(path, content, legacy=False):
 @pytest.mark.slow
 @pytest.mark.xdist_group("references")
 @pytest.mark.parametrize("method", ["agw", "caj", "deen", "dns", "pmt"])
-def test_a_file_gives_its_authors_test_features(method, reference_data, recipe, smoke_sysu, outputs, tmp_path):
+def test_a_file_gives_its_authors_test_features(
+    method, reference_data, recipe, smoke_sysu, outputs, tmp_path, monkeypatch
+):
+    monkeypatch.setitem(rk.data.SETS["sysu"].counts, "training people", 7)  # as in the reference files
     stem = reference_data / "methods" / method
     reference = json.loads(stem.with_suffix(".json").read_text())
     tensors = {

@@ -35,8 +35,8 @@ KILLS = {
 write, saves = Path.write_bytes, []
 def half_written(path, content):
     saves.extend([path] * path.name.endswith("resume.pt"))
-    write(path, content[: len(content) // 2] if len(saves) == 3 else content)
-    len(saves) == 3 and die()
+    size = write(path, content[: len(content) // 2] if len(saves) == 3 else content)
+    return die() if len(saves) == 3 else size
 Path.write_bytes = half_written
 """,
 }
