@@ -44,7 +44,7 @@ def ward(reference_data, tmp_path_factory):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("method", rk.presets.__all__)
+@pytest.mark.parametrize("method", ["lpgat", "cminfonet", "pmt"])  # the other presets have the same ResNet stem
 def test_bfloat16_is_close_with_imagenet_weights_on_photographs(method, ward):
     experiment = rk.presets.named(method)(ward, "demo").vary(**PAIRS)
     imagenet = pretrained_weights("imagenet", experiment.settings["backbone"])
