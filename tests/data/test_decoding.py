@@ -1,5 +1,6 @@
 import struct
 import zlib
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -193,6 +194,17 @@ def test_a_truncated_image_is_named(tmp_path, monkeypatch, suffix, kept, lenient
     with pytest.raises(ReidkitError, match=f"cut.{suffix} cannot be read"):
         read_image(file)
     assert ImageFile.LOAD_TRUNCATED_IMAGES is lenient
+
+
+def test_threads_refuse_truncated_images_and_leave_pillows_flag(tmp_path, monkeypatch):
+    monkeypatch.setattr(ImageFile, "LOAD_TRUNCATED_IMAGES", True)
+    file = tmp_path / "cut.png"
+    Image.fromarray(np.tile(COLOURS, (40, 40, 1))).save(file)
+    file.write_bytes(file.read_bytes()[: file.stat().st_size // 2])
+    with ThreadPoolExecutor(4) as threads:
+        attempts = [threads.submit(read_image, file) for _ in range(100)]
+    assert all(isinstance(attempt.exception(), ReidkitError) for attempt in attempts)
+    assert ImageFile.LOAD_TRUNCATED_IMAGES is True
 
 
 @pytest.mark.parametrize("side", [5001, 60_000])

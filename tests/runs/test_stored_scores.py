@@ -9,10 +9,12 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from PIL import Image
+from PIL import Image, ImageFile
 
 import reidkit as rk
+from reidkit.workbench.data.decoding import strictly
 from reidkit.workbench.fingerprint import libraries
+from reidkit.workbench.identity.key import embedding_code, loop_code
 from reidkit.workbench.runs import stored_scores
 from reidkit.workbench.scoring import draws, protocols
 
@@ -246,6 +248,17 @@ def test_writers_at_once_lose_nothing(smoke_sysu, train_one):
     with ThreadPoolExecutor(4) as threads:
         found = list(threads.map(lambda name: rk.evaluate({name: run}, name).mAP[0], smoke_sysu.protocols))
     assert set(run.rows) == {"it", *smoke_sysu.protocols} and rk.evaluate(run.rows["it"]).mAP.tolist() == found
+
+
+@pytest.mark.parametrize("lenient", [False, True])
+def test_keys_and_scores_stay_current_while_an_image_is_being_read(lenient, smoke_sysu, monkeypatch):
+    def digests():
+        return stored_scores.scoring_code(), embedding_code().digest, loop_code(own(smoke_sysu)).digest
+
+    before = digests()
+    monkeypatch.setattr(ImageFile, "LOAD_TRUNCATED_IMAGES", lenient)
+    with strictly("another thread's image"):
+        assert digests() == before
 
 
 def test_one_model_on_every_split_of_another_set_and_on_several_sets(copied, smoke_sysu):

@@ -4,7 +4,7 @@ import re
 import sys
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -23,8 +23,7 @@ _PLANES = "its values are stored in separate planes, which Pillow cannot read at
 for _order, _raw_mode in ((TiffImagePlugin.II, "F;64F"), (TiffImagePlugin.MM, "F;64BF")):
     TiffImagePlugin.OPEN_INFO.setdefault((_order, 1, (3,), 1, (64,), ()), ("F", _raw_mode))
 
-_flags_found: list[bool] = []  # one for each thread that is decoding
-_flags_lock = threading.Lock()
+_flag_lock = threading.Lock()
 
 
 class Decoded(NamedTuple):
@@ -114,11 +113,15 @@ def as_rgb(stored: Image.Image) -> Decoded:
 @contextmanager
 def strictly(name: object) -> Iterator[None]:
     """Makes damage in the image `name` an error, even where other code has told Pillow to accept truncated files."""
-    with _flags_lock:
-        _flags_found.append(ImageFile.LOAD_TRUNCATED_IMAGES)
-        ImageFile.LOAD_TRUNCATED_IMAGES = False
     try:
-        yield
+        with ExitStack() as stack:
+            stack.enter_context(_flag_lock)
+            if ImageFile.LOAD_TRUNCATED_IMAGES:  # threads then take turns, since they share this flag
+                stack.callback(setattr, ImageFile, "LOAD_TRUNCATED_IMAGES", True)
+                ImageFile.LOAD_TRUNCATED_IMAGES = False
+            else:
+                stack.close()
+            yield
     except Image.DecompressionBombError as error:
         raise ReidkitError(f"{name} has more than {MAX_PIXELS:,} pixels. Crop it to one person.") from error
     except Exception as error:  # Pillow's decoders raise many kinds of error on damaged files
@@ -126,9 +129,6 @@ def strictly(name: object) -> Iterator[None]:
             f"{name} cannot be read as an image ({error}). Replace it with a sound JPEG, PNG, BMP, TIFF or WebP file. "
             "HEIC must be converted, and a TIFF with float16 or several deep channels saved as one channel of float32."
         ) from error
-    finally:
-        with _flags_lock:
-            ImageFile.LOAD_TRUNCATED_IMAGES = _flags_found.pop()
 
 
 def _deep_grey(path: str | Path, stored: Image.Image, raw_mode: str) -> Image.Image | None:

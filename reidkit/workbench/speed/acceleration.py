@@ -11,7 +11,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from reidkit.errors import ReidkitError, reason, unknown
+from reidkit.errors import ReidkitError, check_known, reason
 from reidkit.training.loop import Step, Trainer
 from reidkit.training.sampling import Batch
 from reidkit.training.statistics import STATISTICS
@@ -46,8 +46,7 @@ class Trial(NamedTuple):
 def chosen_mode(mode: str | None) -> str:
     """Returns the acceleration that was asked for, or else the environment's, or "auto"."""
     mode = mode or os.environ.get("REIDKIT_ACCELERATE") or "auto"
-    if mode not in MODES:
-        raise unknown("acceleration", mode, MODES)
+    check_known("acceleration", mode, among=MODES)
     return mode
 
 
