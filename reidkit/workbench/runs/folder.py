@@ -81,7 +81,7 @@ class RunFolder:
         write_text(self.first_record, sealed(record))
 
     def log(self, history: pd.DataFrame, epochs: Iterable[Record], afresh: bool = False) -> None:
-        """Adds steps and epochs to the logs, or with `afresh` replace the logs."""
+        """Adds steps and epochs to the logs, or with `afresh` replaces the logs."""
         write = write_text if afresh else append_text
         write(self.history, history.to_csv(index=False, header=afresh, lineterminator="\n"))
         write(self.epochs, "".join(f"{json.dumps(epoch)}\n" for epoch in epochs))

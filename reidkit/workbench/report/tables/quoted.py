@@ -119,7 +119,7 @@ def _read_line(names: Sequence[str], cells: Sequence[str]) -> dict[str, Any]:
 
 
 def _read_cell(name: str, text: str) -> str | bool:
-    """Checks and tidy a cell of the column `name`."""
+    """Checks and tidies a cell of the column `name`."""
     if name in METRICS:
         text = text.removesuffix("%").strip().replace(",", ".")
         if not re.fullmatch(r"\d+(\.\d+)?", text) or float(text) > 100:
