@@ -45,7 +45,7 @@ PLOTS = ("", "_losses", "_cmc", "_gradients")
 # The papers' tables and figures in their order, each with what it does and does not show.
 RESULTS = {
     "lpgat/table1_sysu": "The whole method runs, but its score cannot be ranked among those on SYSU-MM01.",
-    "lpgat/table2_regdb": "Both search directions are scored where the data have them, but not on thermal images.",
+    "lpgat/table2_regdb": "The whole method runs, but its score says nothing about RegDB's thermal images.",
     "lpgat/table3_ablation": "It shows what each idea adds on these data, and not what it adds on SYSU-MM01.",
     "lpgat/fig4_beta": "It shows how much the score depends on β here, and does not locate the best β for SYSU-MM01.",
     "lpgat/fig5_tau": "It shows how much the score depends on τ here, and does not locate the best τ for SYSU-MM01.",
@@ -56,10 +56,10 @@ RESULTS = {
     "cminfonet/table3_objectives": "It shows what each loss adds in a short run, in which tiny weights can do little.",
     "cminfonet/table4_similarity": "The three measures share one weight, so a row can win by strength alone.",
     "cminfonet/table5_sysu": "The whole method runs, but its score cannot be ranked among those on SYSU-MM01.",
-    "cminfonet/table6_regdb": "Both search directions are scored where the data have them, but not on thermal images.",
-    "cminfonet/table7_occluded_duke": "The method trains on a substitute, which says nothing of real occlusion.",
-    "cminfonet/table8_partial": "The procedure runs on a substitute, which says nothing of real partial images.",
-    "cminfonet/table9_occluded_reid": "The procedure runs on a substitute, which says nothing of real occlusion.",
+    "cminfonet/table6_regdb": "The whole method runs, but its score says nothing about RegDB's thermal images.",
+    "cminfonet/table7_occluded_duke": "The notebook runs, but its substitute data say nothing about occlusion.",
+    "cminfonet/table8_partial": "The notebook runs, but its substitute data say nothing about partial images.",
+    "cminfonet/table9_occluded_reid": "The notebook runs, but its substitute data say nothing about occlusion.",
     "cminfonet/fig5_tsne": "It shows which images lie beside which, but the gaps between groups mean little.",
 }
 
@@ -124,7 +124,7 @@ def gather_lessons(names: list[str], scale: str, project: Path, outputs: Path) -
     """Returns the executed notebooks, a list of them, and those of their figures that the README shows."""
     readme = (project / "README.md").read_text(encoding="utf-8")
     files = {}
-    titles = {}
+    entries = {}
     for record in results(outputs)[0]:
         if record.scale != scale or record.real or record.failure or record.notebook not in names:
             continue
@@ -132,16 +132,17 @@ def gather_lessons(names: list[str], scale: str, project: Path, outputs: Path) -
         if record.kind == "executed":
             text = for_visitors(record.path(outputs, ".ipynb"), name, names)
             files[f"notebooks/{name}.ipynb"] = without_local_paths(text, project, outputs).encode()
-            titles[name] = record.title
+            seeds = record.parameters.get("seeds", "[]")
+            entries[name] = f"- [{record.title}]({name}.ipynb)" + ("" if seeds == "[]" else f", with `seeds = {seeds}`")
         elif f"published/figures/{name}.png" in readme:
             files[f"figures/{name}.png"] = record.path(outputs, ".png").read_bytes()
-    missing = [name for name in names if name not in titles]
+    missing = [name for name in names if name not in entries]
     if missing:
         sys.exit(f"Nothing was published: {', '.join(missing)} did not run on generated people.")
     lines = ["# The lessons, executed", "", f"They ran at `{scale}` scale, on generated people."]
     for chapter in dict.fromkeys(map(chapter_of, names)):
         lines += ["", f"## {chapter}", ""]
-        lines += [f"- [{titles[name]}]({name}.ipynb)" for name in names if chapter_of(name) == chapter]
+        lines += [entries[name] for name in names if chapter_of(name) == chapter]
     files["notebooks/README.md"] = "\n".join([*lines, ""]).encode()
     return files
 
@@ -159,6 +160,39 @@ def command_of(executed: Record) -> str:
     return shlex.join(words)
 
 
+def section_of(run: Record, files: Files) -> list[str]:
+    """Returns the README's paragraphs on one notebook: its figure, or else its table, and links to its other files."""
+    figure = f"figures/{run.notebook}.png"
+    table = f"tables/{run.notebook}.md"
+    if figure in files:
+        shown = f"![{run.title}]({figure})"
+    else:
+        shown = re.sub(r"^### .*\n\n", "", files[table].decode()).strip()
+    links = [f"[{posixpath.basename(name)}]({name})" for name in sorted(files)]
+    return [
+        f"## {run.title}",
+        f"{RESULTS[run.notebook]} [The notebook](../../notebooks/{run.notebook}.ipynb) says how to read it.",
+        f"```sh\n{command_of(run)}\n```",
+        shown,
+        f"Files: {', '.join(links)}.",
+    ]
+
+
+def files_of(run: Record, records: list[Record], outputs: Path) -> Files:
+    """Returns the tables and plots that one execution of a notebook saved."""
+    files = {}
+    for record in records:
+        if record.notebook != run.notebook or not run.started <= record.started <= run.finished:
+            continue
+        name = name_of(record)
+        if record.kind == "tables":
+            files[f"tables/{name}.csv"] = record.path(outputs, ".csv").read_bytes()
+            files[f"tables/{name}.md"] = record.path(outputs, ".md").read_bytes()
+        elif record.kind == "figures" and name.removeprefix(run.notebook) in PLOTS:
+            files[f"figures/{name}.png"] = record.path(outputs, ".png").read_bytes()
+    return files
+
+
 def gather_results(scale: str, project: Path, outputs: Path) -> Files:
     """Returns the papers' and the reports' tables and plots, on real photographs where there are any, and a README."""
     current = [record for record in results(outputs)[0] if record.scale == scale and not record.failure]
@@ -171,22 +205,10 @@ def gather_results(scale: str, project: Path, outputs: Path) -> Files:
     lines = []
     reports = [name for name in executed if folder_of(name) == "report" and executed[name].real]
     for notebook in [*RESULTS, *reports]:
-        run = executed[notebook]
-        shown = []
-        for record in current:
-            if record.notebook != notebook or not run.started <= record.started <= run.finished:
-                continue
-            name = name_of(record)
-            if record.kind == "tables":
-                files[f"tables/{name}.csv"] = record.path(outputs, ".csv").read_bytes()
-                files[f"tables/{name}.md"] = record.path(outputs, ".md").read_bytes()
-                shown.append(f"{files[f'tables/{name}.md'].decode()}\n[CSV](tables/{name}.csv)")
-            elif record.kind == "figures" and name.removeprefix(notebook) in PLOTS:
-                files[f"figures/{name}.png"] = record.path(outputs, ".png").read_bytes()
-                shown.append(f"![{run.title}. {record.caption}](figures/{name}.png)")
+        own = files_of(executed[notebook], current, outputs)
+        files.update(own)
         if notebook in RESULTS:
-            source = f"[The notebook](../../notebooks/{notebook}.ipynb) says how to read it."
-            lines += [f"## {run.title}", f"{RESULTS[notebook]} {source}", f"```sh\n{command_of(run)}\n```", *shown]
+            lines += section_of(executed[notebook], own)
     # What stands above the marker was written by hand, and stays.
     readme = project / "outputs/published/README.md"
     opening = readme.read_text(encoding="utf-8").partition(MARKER)[0] if readme.exists() else INTRODUCTION
@@ -219,6 +241,7 @@ def main() -> None:
     parser = ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", help="notebooks to publish; default: the lessons and all of start/")
     parser.add_argument("--scale", choices=SCALES, default="demo")
+    parser.add_argument("--seeds", help="the lessons' seeds, such as [0]; default: each lesson's own")
     parser.add_argument("--results", action="store_true", help="publish the stored tables and figures instead")
     options = parser.parse_args()
     project = project_folder()
@@ -229,7 +252,8 @@ def main() -> None:
         lessons = [name for name, path in available().items() if folder_of(name) == "start" or Document(path).is_lesson]
         names = list(select(options.names or lessons))
         os.environ.update(REIDKIT_OUTPUTS=str(outputs), REIDKIT_CONFIG=os.devnull)  # so that no real set is located
-        cli.main(["reproduce", *names, "--scale", options.scale])
+        seeds = ["-p", "seeds", options.seeds] if options.seeds else []
+        cli.main(["reproduce", *names, "--scale", options.scale, *seeds])
         files = gather_lessons(names, options.scale, project, outputs)
     write(files, project / "outputs/published")
 

@@ -24,7 +24,7 @@ def publish(write_notebook, without_kernels, monkeypatch):
     Path("README.md").touch()
     Path("outputs/published/tables").mkdir(parents=True)
     Path("outputs/published/tables/claims.md").write_text("verdicts")
-    monkeypatch.setattr("sys.argv", ["publish", "mine/a", "mine/b", "--scale", "smoke"])
+    monkeypatch.setattr("sys.argv", ["publish", "mine/a", "mine/b", "--scale", "smoke", "--seeds", "[3]"])
     write_notebook("b")
     return TOOL["main"]
 
@@ -46,6 +46,7 @@ def test_it_keeps_other_files_and_leaves_stills_working_links_and_no_local_path(
     links = re.findall(r"\]\((.*?)\)", text)
     assert len(links) == 3 and all((page.parent / link).exists() for link in links)
     assert Path("outputs/published/tables/claims.md").read_text() == "verdicts"
+    assert "(mine/a.ipynb), with `seeds = [3]`" in Path("outputs/published/notebooks/README.md").read_text()
 
 
 def test_it_refuses_real_people_and_too_many_bytes(publish, write_notebook, smoke_sysu, monkeypatch):
@@ -85,4 +86,5 @@ def test_the_results_are_listed_in_the_papers_order_and_show_no_person(tmp_path)
     readme = files.pop("README.md").decode()
     assert len(files) == 3 * 17 and set(files.values()) == {b"ward-ir"} and "_matches" not in str(files)
     assert re.findall("(?m)^## (.*)", readme) == names and readme.startswith("By hand") and "\nold" not in readme
+    assert readme.count("\nward-ir\n") == 17 and all(f"]({name})" in readme for name in files)
     assert "reidkit reproduce lpgat/fig4_beta --scale short --data ward-ir -p seeds '[0, 1]'\n" in readme
