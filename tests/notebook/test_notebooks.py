@@ -47,6 +47,8 @@ def test_shape(name):
     code = [cell for cell in notebook.cells if cell.cell_type == "code"]
     assert notebook.metadata.kernelspec.name == "python3" and not any(cell.outputs for cell in code)
     assert [cell.metadata.get("tags") for cell in code[:2]] == [["parameters"], ["setup"]]
+    loading = [cell.metadata.get("tags") for cell in code if "nb.load" in cell.source]
+    assert not loading or ["runs"] in loading, "or its executed copy would be filed as made up"
     needed = {"scale", "seed"} | ({"seeds"} if re.search("/(table|fig)", name) else set())
     assert needed <= Document(path).defaults().keys() == papermill.inspect_notebook(path).keys()
     for cell in notebook.cells:

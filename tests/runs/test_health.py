@@ -103,5 +103,13 @@ def test_a_real_collapse_stays_flagged_unless_the_spread_comes_back():
     separation = [1.05, 1.13, 1.16, 1.16, 1.15, 1.18, 1.26, 1.27, 1.42, 1.48, 1.56]
     history = pd.DataFrame({"epoch": [0, *range(10)], "spread": spread, "separation": separation})
     assert ended_collapsed(history)
+    assert ended_collapsed(history.assign(spread=[*spread[:-1], 4]))
     assert not ended_collapsed(history.assign(spread=[*spread[:-1], 9]))
     assert not ended_collapsed(history.assign(separation=1.5))
+
+
+def test_a_transformer_whose_features_only_shrink_is_not_flagged():
+    """The first step and the epochs' means of PMT's demo without `grey`, which scores 52 mAP on generated people."""
+    spread = [63.9, 57.06, 40.54, 17.28, 12.79, 11.49, 11.03, 11.24, 11.1]
+    separation = [1.01, 1.06, 1.12, 1.13, 1.17, 1.19, 1.2, 1.2, 1.2]
+    assert not ended_collapsed(pd.DataFrame({"epoch": [0, *range(8)], "spread": spread, "separation": separation}))

@@ -11,7 +11,8 @@ from reidkit.workbench.identity.key import code_of, keyed_parts
 
 from .job import Job, short_digests
 
-SHRUNK = 0.25  # of the first step's spread
+SHRUNK = 0.15  # of the first step's spread. PMT's sound demo falls to 0.17
+RECOVERED = 0.25
 UNSEPARATED = 1.25  # distance between people over distance within one
 NO_SPREAD = 1e-4
 
@@ -92,4 +93,4 @@ def ended_collapsed(history: pd.DataFrame) -> bool:
     first = history["spread"].iloc[0]
     last = history.tail(max(1, len(history) // 10))
     ever = any(has_collapsed(first, steps) for _, steps in history.groupby("epoch"))
-    return has_collapsed(first, last) or bool(ever and last["spread"].mean() < SHRUNK * first)
+    return has_collapsed(first, last) or bool(ever and last["spread"].mean() < RECOVERED * first)

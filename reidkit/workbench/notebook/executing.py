@@ -157,7 +157,7 @@ def run_kernel(copy: Path) -> None:
                 path,
                 path,
                 progress_bar=False,
-                extra_arguments=["--log-level=ERROR"],
+                extra_arguments=["--log-level=CRITICAL"],
                 kernel_name="python3",
                 kernel_manager_class=OwnPython,
             )
